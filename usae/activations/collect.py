@@ -5,22 +5,24 @@
 # %% auto #0
 __all__ = ['DEFAULT_MODEL', 'collect_points', 'collect', 'model_width', 'collect_like', 'source_model', 'embed']
 
-# %% ../../nbs/activations/07_collect.ipynb #72bee6eb
+# %% ../../nbs/activations/07_collect.ipynb #01dace70
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Generator, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, overload
 
 import numpy as np
+import torch
+from .workers import side_by_side
 
 from .hooks import Point, check_layers
 from .models import LanguageModel, identify, load_config, load_model, pick_precision
 from .pooling import POOLS, Pooled, run_pooled, units
 from .store import StoreWriter, Vectors, is_complete, open_store, written
-from .tokens import Tokens, plan_batches, tokenize, window
+from .tokens import Tokens, check_texts, plan_batches, tokenize, window
 from .views import Activations, Source
 from ..corpora.corpus import Corpus
 from ..distributed import barrier, join, locked_together, rank, world_size
@@ -29,7 +31,7 @@ from ..files import FORMAT_VERSION, cache_dir, check_disk, digest, read_json
 from ..hardware import pick_device
 from ..progress import note, progress
 
-# %% ../../nbs/activations/07_collect.ipynb #013251ff
+# %% ../../nbs/activations/07_collect.ipynb #23b17097
 DEFAULT_MODEL = "FacebookAI/xlm-roberta-base"
 
 
@@ -54,18 +56,30 @@ def _note_long(counts: dict[str, int], source: Source) -> None:
 def _run(
     model: LanguageModel,
     tokens: list[Tokens],
-    batches: list[list[int]],
     sources: Sequence[Source],
     room: int,
     label: str,
-) -> Iterator[tuple[list[int], dict[Point, Pooled]]]:
-    points, sizes = [source.point for source in sources], [len(batch) * len(tokens[batch[0]].ids) for batch in batches]
-    with progress(desc=label, total=sum(sizes), unit=" tokens", unit_scale=True) as bar:
-        for batch, size in zip(batches, sizes):
-            yield batch, run_pooled(model, [tokens[i] for i in batch], points, sources[0].pool, room)
+    choose: Callable[[list[list[int]]], list[list[int]]] = list,
+) -> Generator[tuple[list[int], dict[Point, Pooled]], None, None]:
+    "Run the batches that `choose` picks from the plan. How each is run depends on the whole plan alone."
+    on_cpu = model.module.device.type == "cpu"
+    plan, points = plan_batches(tokens, 384 if on_cpu else 2048), [source.point for source in sources]
+    batches = choose(plan)
+    sizes = [len(batch) * len(tokens[batch[0]].ids) for batch in batches]
+
+    def run(batch: list[int]) -> dict[Point, Pooled]:
+        with torch.inference_mode():
+            return run_pooled(model, [tokens[i] for i in batch], points, sources[0].pool, room)
+
+    # Long windows take much memory, and can make a model change its position tables during a pass.
+    keeps_all_busy = on_cpu and room <= 1024 and len(plan) >= 4 * torch.get_num_threads()
+    results = side_by_side(run, batches) if keeps_all_busy else (run(batch) for batch in batches)
+    with closing(results), progress(desc=label, total=sum(sizes), unit=" tokens", unit_scale=True) as bar:
+        for batch, size, pooled in zip(batches, sizes, results):
+            yield batch, pooled
             bar.update(size)
 
-# %% ../../nbs/activations/07_collect.ipynb #10eedd4a
+# %% ../../nbs/activations/07_collect.ipynb #89956349
 def _writers(
     model: LanguageModel, texts: Sequence[str], folders: dict[Source, Path]
 ) -> tuple[list[Tokens], int, dict[Source, StoreWriter]]:
@@ -93,16 +107,24 @@ def _fill(model: LanguageModel, view: str, tokens: list[Tokens], room: int, writ
                 writer.create()
         barrier()
         done = np.all([written(writer.folder) for writer in writers.values()], axis=0)
-        batches = [batch for batch in plan_batches(tokens)[rank() :: world_size()] if not done[batch].all()]
+
+        def lacking(plan: list[list[int]]) -> list[list[int]]:
+            return [batch for batch in plan[rank() :: world_size()] if not done[batch].all()]
+
+        def flush() -> None:
+            for writer in writers.values():
+                writer.flush()
+
         flushed, queued = time.monotonic(), 0
-        for batch, pooled in _run(model, tokens, batches, list(writers), room, f"Collecting {view}"):
+        results = stack.enter_context(closing(_run(model, tokens, list(writers), room, f"Collecting {view}", lacking)))
+        for batch, pooled in results:
             for source, writer in writers.items():
                 writer.add(batch, pooled[source.point])
                 queued += pooled[source.point].vectors.nbytes
-            if batch is batches[-1] or queued > 2**28 or time.monotonic() - flushed > 5:
-                for writer in writers.values():
-                    writer.flush()
+            if queued > 2**28 or time.monotonic() - flushed > 5:
+                flush()
                 flushed, queued = time.monotonic(), 0
+        flush()
 
 # %% ../../nbs/activations/07_collect.ipynb #23d1e67b
 def collect_points(
@@ -217,7 +239,7 @@ def collect_like(corpus: Corpus, source: Source | None, model: LanguageModel | N
     is_latest = not model and not source.revision.startswith("memory-") and identify(source.model)[1] == source.revision
     return collect(corpus, source.model if is_latest else model or source_model(source), source.layer, **options)
 
-# %% ../../nbs/activations/07_collect.ipynb #cd827fcf
+# %% ../../nbs/activations/07_collect.ipynb #7d0560f8
 def source_model(source: Source, head: bool = False) -> LanguageModel:
     "The very model that `source` names."
     if source.revision.startswith("memory-"):
@@ -227,10 +249,9 @@ def source_model(source: Source, head: bool = False) -> LanguageModel:
 
 def embed(texts: Sequence[str], source: Source, model: LanguageModel | None = None) -> Vectors:
     "The vectors of `texts`, as `collect` would store them."
-    if isinstance(texts, str) or not len(texts) or not all(isinstance(text, str) for text in texts):
-        raise InputError("Give the texts as a list of one or more strings.")
+    check_texts(texts)  # before the model is loaded
     model = model or source_model(source)
     tokens, room, n_long = _prepare(model, texts, source)
     _note_long({"these texts": n_long}, source)
-    batches, pooled = zip(*_run(model, tokens, plan_batches(tokens), [source], room, "Reading"))
+    batches, pooled = zip(*_run(model, tokens, [source], room, "Reading"))
     return Vectors.join([each[source.point] for each in pooled]).take(np.argsort(np.concatenate(batches)))

@@ -5,11 +5,12 @@
 # %% auto #0
 __all__ = ['SITES', 'Point', 'check_layers', 'text_stack', 'blocks', 'site_module', 'hooked', 'capture']
 
-# %% ../../nbs/activations/01_hooks.ipynb #6609ecb8
+# %% ../../nbs/activations/01_hooks.ipynb #ab6a7ae3
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
+from threading import get_ident
 from typing import Any, NamedTuple
 
 import torch
@@ -93,7 +94,7 @@ def site_module(model: Any, point: Point) -> nn.Module:
             return layers[point.layer].get_submodule(name)
     raise InputError(f"Could not find the MLP of {type(model).__name__}: use site='resid'.")
 
-# %% ../../nbs/activations/01_hooks.ipynb #4e3e2ac1
+# %% ../../nbs/activations/01_hooks.ipynb #a6663100
 @contextmanager
 def hooked(model: Any, point: Point, edit: Callable[[Tensor], Tensor | None]) -> Iterator[None]:
     "Call `edit` on the activation at `point` in each forward pass. What it returns, unless None, replaces it."
@@ -112,10 +113,12 @@ class _Enough(Exception):
 
 def capture(model: Any, points: Iterable[Point], forward: Callable[[], Any]) -> dict[Point, Tensor]:
     "The activations at `points` during `forward()`, which is stopped once they are all in."
-    wanted = set(points)
+    wanted, caller = set(points), get_ident()
     found: dict[Point, Tensor] = {}
 
     def keep(point: Point, activation: Tensor) -> None:
+        if get_ident() != caller:  # another thread's pass through the same model
+            return
         # Some blocks add the residual to their MLP's output in place.
         found[point] = activation.clone() if point.site == "mlp" else activation
         if len(found) == len(wanted):

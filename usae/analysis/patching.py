@@ -39,11 +39,9 @@ def check_predicts(model: LanguageModel) -> None:
     if not torch.allclose(first, second, rtol=1e-4, atol=1e-6):
         raise InputError(f"{model.name} sees later tokens, so it has no next-token loss: use a causal model.")
 
-# %% ../../nbs/analysis/20_patching.ipynb #51db9c5b
+# %% ../../nbs/analysis/20_patching.ipynb #f9e64e5f
 def loss_batches(model: LanguageModel, texts: Sequence[str], max_length: int = 512) -> list[list[Tensor]]:
     "The token ids of `texts`, in batches of about 384 tokens on a CPU and 1,024 elsewhere."
-    if isinstance(texts, str) or not len(texts):
-        raise InputError("Give the texts as a list of one or more strings.")
     room, size = window(model, max_length), 384 if model.module.device.type == "cpu" else 1024
     whole = (torch.from_numpy(text.ids).long() for text in tokenize(model.tokenizer, texts))
     batches: list[list[Tensor]] = [[]]

@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['Shape', 'Contender', 'Usae', 'SaeLens', 'Sparsify', 'DenseTorch', 'Product']
 
-# %% ../../nbs/bench/00_contenders.ipynb #c91ec588
+# %% ../../nbs/bench/00_contenders.ipynb #5c6b31b7
 import os
 from contextlib import redirect_stdout
 from dataclasses import dataclass
+from functools import partial
 from importlib.util import find_spec
 from io import StringIO
 from typing import Any
@@ -16,6 +17,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
+from ..sae.products import Multiplier, rounded
 
 from ..activations.views import Activations
 from ..hardware import fast_float, fast_product
@@ -90,7 +92,7 @@ class Contender:
         self.train_on(self.batches[self.done].flatten(0, 1).to(self.device))
         self.done += 1
 
-# %% ../../nbs/bench/00_contenders.ipynb #eed5ea9b
+# %% ../../nbs/bench/00_contenders.ipynb #a2af5900
 class Usae(Contender):
     name = "usae"
 
@@ -220,14 +222,12 @@ class Product(Contender):
     name = "product"
 
     def build(self, acts: Activations, **_: Any) -> None:
-        dtype = fast_product(self.device)
-        self.x, self.table = (
-            (10 * torch.randn(rows, self.shape.width)).to(self.device, dtype)
-            for rows in (self.shape.vectors, self.shape.n_features)
-        )
-        self.out = torch.empty(
-            len(self.x), len(self.table), device=self.device, dtype=torch.int32 if dtype == torch.int8 else dtype
-        )
+        dtype, sizes = fast_product(self.device), (self.shape.vectors, self.shape.n_features)
+        x, table = (torch.randn(rows, self.shape.width, device=self.device) for rows in sizes)
+        if self.device.type == "cpu":
+            self.work = partial(Multiplier(x, dtype).raw, rounded(table, dtype).values)
+        else:
+            self.work = partial(torch.mm, x.to(dtype), table.to(dtype).T)
 
     def step(self) -> None:
-        (torch._int_mm if self.x.dtype == torch.int8 else torch.mm)(self.x, self.table.T, out=self.out)
+        self.work()

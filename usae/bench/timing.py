@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SUITES', 'machine', 'seconds', 'interleaved', 'peak_bytes', 'time_steps', 'summarise']
 
-# %% ../../nbs/bench/01_timing.ipynb #473244e2
+# %% ../../nbs/bench/01_timing.ipynb #c8a765b9
 import gc
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -21,7 +21,7 @@ import torch
 
 from ..activations.views import Activations
 from .contenders import Contender, DenseTorch, Product, SaeLens, Shape, Sparsify, Usae
-from ..hardware import check_memory, free_memory, pick_device
+from ..hardware import check_memory, fast_float, free_memory, pick_device
 from ..progress import progress
 
 # %% ../../nbs/bench/01_timing.ipynb #ad52e4f4
@@ -88,7 +88,7 @@ def peak_bytes(work: Callable[[], Any], device: torch.device) -> tuple[Any, int]
     finally:
         finished.set()
 
-# %% ../../nbs/bench/01_timing.ipynb #040622ee
+# %% ../../nbs/bench/01_timing.ipynb #245d6b3e
 def _random_acts(shape: Shape) -> Activations:
     shared = torch.randn(max(4 * shape.vectors // shape.views, 2 * shape.width), shape.width)
     return Activations.from_tensors({str(view): shared + 0.5 * torch.randn_like(shared) for view in range(shape.views)})
@@ -110,8 +110,9 @@ def _warm(
 
 def _fastest(kind: type[Contender], shape: Shape, device: torch.device) -> dict[str, Any]:
     "The fastest variant. This also loads its libraries, which should not count as its memory."
-    acts = _random_acts(shape)
-    return min(kind.variants, key=lambda variant: seconds(_warm(kind, shape, acts, device, variant).step, device))
+    acts, has_bf16 = _random_acts(shape), fast_float(device) == torch.bfloat16
+    variants = [each for each in kind.variants if has_bf16 or not each.get("autocast")]
+    return min(variants, key=lambda variant: seconds(_warm(kind, shape, acts, device, variant).step, device))
 
 
 def time_steps(

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ExtraLoss', 'Engine']
 
-# %% ../../nbs/sae/11_engine.ipynb #884ee8a1
+# %% ../../nbs/sae/11_engine.ipynb #e7e44dd6
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
+from .products import Multiplier
 
 from ..distributed import gather, rank, total, world_size
 from ..errors import InputError, check_choice
@@ -23,7 +24,7 @@ from .cpu import CpuTable
 from .model import UniversalSAE, adapt
 from .tables import Table, Weights, adam_step
 
-# %% ../../nbs/sae/11_engine.ipynb #31ce53aa
+# %% ../../nbs/sae/11_engine.ipynb #8d2c1fd3
 def _implementation(backend: str, precision: str, device: torch.device) -> tuple[type[Table], torch.dtype]:
     "The kind of table, and the number format of the encoder product."
     check_choice("backend", backend, ["auto", "torch", "triton"])
@@ -36,8 +37,20 @@ def _implementation(backend: str, precision: str, device: torch.device) -> tuple
     if kind is not CpuTable and fastest == torch.int8:
         fastest = torch.float32
     if precision == "int8" and fastest != torch.int8:
-        raise InputError("precision='int8' needs a CPU with VNNI and the default backend: use precision='auto'.")
+        raise InputError("precision='int8' needs a CPU with AVX2 and the default backend: use precision='auto'.")
     return kind, {"fp32": torch.float32, "bf16": torch.bfloat16}.get(precision, fastest)
+
+
+class _Focus:
+    "The focus matrix in the format of the encoder product. `matrix` is what it has become by the rounding."
+
+    def __init__(self, matrix: Tensor, product: torch.dtype) -> None:
+        self.used = matrix.any(1).float()  # the coordinates that it ignores are huge, and would coarsen the rest
+        self.small = Multiplier(matrix.T, product) if product == torch.int8 else None
+        self.matrix = self.small.x.T * self.small.scales if self.small else matrix.to(product)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return self.small(x * self.used) if self.small else (x.to(self.matrix.dtype) @ self.matrix).float()
 
 
 def _global_top(codes: Codes, group_size: int, budget: int) -> Codes:
@@ -48,7 +61,7 @@ def _global_top(codes: Codes, group_size: int, budget: int) -> Codes:
     cuts = torch.cat(gather(mine), 1).topk(budget, sorted=False).values.amin(1)
     return replace(codes, values=codes.values * (codes.values >= cuts[groups]))
 
-# %% ../../nbs/sae/11_engine.ipynb #88f05bd7
+# %% ../../nbs/sae/11_engine.ipynb #188b9738
 # A term of your own, from the batch, its codes and `decode(codes, shift)`, which decodes into the view `shift` on.
 ExtraLoss = Callable[[Tensor, Codes, Callable[[Codes, int], Tensor]], Tensor]
 
@@ -77,9 +90,7 @@ class Engine:
         )  # steps since each feature fired
         self.mean, self.scale = sae.mean[:, None].to(device), sae.scale[:, None, None].to(device)
         self.view_weights = torch.tensor(self.config.view_weights(sae.views), device=device)
-        self.focus = (
-            None if focus is None else focus.to(device, torch.float32 if product == torch.float32 else torch.bfloat16)
-        )
+        self.focus = None if focus is None else _Focus(focus.to(device), product)
         # Drawing fresh noise would take a tenth of a step. A slice of this, from a random start, is as good.
         size = 2**20 + self.n_views * self.config.batch_size * sae.width if self.config.noise else 0
         self.noise = (
@@ -97,7 +108,7 @@ class Engine:
         "What the encoder reads, `[views × batch, width]`."
         x = x.flatten(0, 1)
         if self.focus is not None:
-            x = (x.to(self.focus.dtype) @ self.focus).float()
+            x = self.focus(x)
         if noise_start is None or not self.config.noise:
             return x
         noise = self.noise.narrow(0, noise_start, x.numel()).view_as(x)
@@ -253,4 +264,4 @@ class Engine:
             name = name.removesuffix(".values")
             setattr(sae, name, values[0] if name in ("W_enc", "b_enc") else values)
         if self.focus is not None:
-            sae.W_enc = sae.W_enc @ self.focus.float().cpu().T
+            sae.W_enc = sae.W_enc @ self.focus.matrix.float().cpu().T

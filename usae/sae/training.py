@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Callback', 'weight_bytes', 'training_bytes', 'check_run', 'calibrate', 'Trainer', 'train']
 
-# %% ../../nbs/sae/13_training.ipynb #d80de51f
+# %% ../../nbs/sae/13_training.ipynb #d4c2fec1
 import math
 import signal
 import threading
@@ -24,12 +24,12 @@ from ..activations.views import Activations
 from ..distributed import barrier, join, locked_together, rank, total, world_size
 from ..errors import DivergedError, InputError
 from ..files import check_disk
-from ..hardware import check_memory, fast_product, pick_device
+from ..hardware import check_memory, pick_device
 from ..progress import note, progress
 from . import runs
 from .batches import Batches, read_rows, sample_rows
 from .config import TrainConfig, make_config
-from .cpu import rounded, select
+from .cpu import for_inference, select
 from .engine import Engine, ExtraLoss
 from .focus import focusing
 from .history import logged_steps, measure
@@ -63,7 +63,7 @@ def check_run(config: TrainConfig, width: int, views: list[str], device: torch.d
     if out:  # a new checkpoint is written beside the old one
         check_disk(out, (4 if runs.is_started(out) else 8) * weight_bytes(config, width, len(views)), cure)
 
-# %% ../../nbs/sae/13_training.ipynb #6f9fc45b
+# %% ../../nbs/sae/13_training.ipynb #ca68fa3d
 def _hold_out(acts: Activations, config: TrainConfig) -> tuple[np.ndarray, np.ndarray]:
     "The aligned rows to train on, and those of whole groups kept for the history."
     rows = acts.aligned
@@ -91,7 +91,7 @@ def calibrate(sae: UniversalSAE, acts: Activations) -> None:
     "Set each view's threshold so that its vectors average k active features."
     if sae.config.activation != "batch_topk":
         return
-    weights = rounded(sae.W_enc, torch.int8 if fast_product(sae.W_enc.device) == torch.int8 else torch.float32)
+    weights = for_inference(sae.W_enc, 4096)
     for view, vectors in acts.vectors.items():
         x = sae.normalized(vectors.sample(4096), view)
         sae.threshold[sae.index(view)] = float(select(weights, sae.b_enc, x, len(x), len(x) * sae.config.k)[1][0])

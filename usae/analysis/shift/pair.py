@@ -22,7 +22,7 @@ from .suite import Suite, checked_suite
 from ...errors import InputError
 from ...progress import note, progress
 
-# %% ../../../nbs/analysis/21_pair.ipynb #104b0c17
+# %% ../../../nbs/analysis/21_pair.ipynb #476c319a
 BASE, OTHER, MATCHED = CONDITIONS = "base", "other", "other, norms matched"
 MAX_LENGTH = 512
 
@@ -49,8 +49,6 @@ def suite_for(base: LanguageModel, other: LanguageModel, saes: Mapping[Any, Any]
 
 def shared_tokens(base: LanguageModel, other: LanguageModel, texts: Sequence[str]) -> list[Tokens]:
     "The tokens of `texts`, on which the two tokenizers must agree."
-    if isinstance(texts, str) or not len(texts) or not all(isinstance(text, str) for text in texts):
-        raise InputError("Give the texts as a list of one or more strings.")
     tokens = tokenize(base.tokenizer, texts)
     for text, ours, theirs in zip(texts, tokens, tokenize(other.tokenizer, texts)):
         if not np.array_equal(ours.ids, theirs.ids):
