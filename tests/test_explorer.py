@@ -11,8 +11,8 @@ from playwright.sync_api import expect, sync_playwright
 
 import usae
 from usae.activations.store import Vectors
-from usae.analysis.features import variant
 from usae.sae.model import untrained
+from usae.sae.new_views import variant
 
 MARKUP = "</script><img/src=x/onerror=document.title='ran'><!--&amp;$data"
 # Feature i fires on the words of CONCEPTS[i]. A bar stands between words that no space parts.

@@ -199,8 +199,10 @@ table, mean, square, vectors = random.random((4, 64, 200), np.float32)
 rows, features = random.integers(0, 64, (2, 900))
 small, scales = np.zeros((0, 200), np.int8), np.zeros(0, np.float32)
 values = random.random(900, np.float32)
-dots = update(table, mean, square, rows, features, values, vectors, 0.1, 1e-8, True, small, scales)
-print([zlib.crc32(each) for each in (table, mean, square, dots)])
+dots = update(table, mean, square, rows, features, values, vectors, 0.1, 1e-8, True, small, scales, True)
+small, scales = np.zeros((64, 200), np.int8), np.zeros(64, np.float32)
+update(table, mean, square, rows, features, values, vectors, 0.1, 1e-8, False, small, scales, True)
+print([zlib.crc32(each) for each in (table, mean, square, dots, small, scales)])
 """
 
 

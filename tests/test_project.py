@@ -14,6 +14,7 @@ ROOT = Path(__file__).resolve().parent.parent
 LAYERS = [
     "errors",
     "progress",
+    "markup",
     "files",
     "hardware",
     "distributed",

@@ -1,8 +1,10 @@
 """Properties that must hold at awkward shapes. The examples are the same on every run."""
 
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import numpy as np
+import pytest
 import torch
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
@@ -11,8 +13,10 @@ from torch.testing import assert_close
 
 import usae
 from usae.errors import InputError
+from usae.hardware import int8_kernel
 from usae.sae.codes import Codes
-from usae.sae.cpu import CpuTable
+from usae.sae.cpu import CpuTable, Screen
+from usae.sae.products import Multiplier, rounded
 from usae.sae.tables import Table
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=60)
@@ -67,6 +71,30 @@ def test_products_and_gradients_equal_the_dense_ones(seed, n_rows, n_features, w
     assert_close(table.update(codes, vectors, 0.1, 0), (vectors @ weights.T)[codes.rows, codes.features])
     gradient = z.T @ vectors
     assert_close(10 * table.mean, gradient - (gradient * weights).sum(1, keepdim=True) * weights, atol=1e-4, rtol=1e-4)
+
+
+def awkward_rows(n_rows, width):
+    "Rows of every scale: random, constant (the largest sums), with spikes (the largest pairs), and empty."
+    kinds = torch.randn(4, n_rows, width)
+    kinds[1], kinds[2], kinds[3] = kinds[1, :, :1].sign(), kinds[2].sign() * (torch.arange(width) < 2), 0
+    return kinds[torch.randint(4, (n_rows,)), torch.arange(n_rows)] * 10.0 ** torch.randint(-3, 4, (n_rows, 1))
+
+
+@pytest.mark.skipif(not int8_kernel(), reason="needs AVX2")
+@pytest.mark.parametrize("kernel", ["avx2", "vnni"])  # without VNNI, torch emulates it
+@settings(seeded, max_examples=30)
+@given(seeds, st.integers(1, 140), st.integers(1, 40), st.sampled_from([2, 95, 96, 97, 300]))
+def test_eight_bit_products_are_exact_and_screening_misses_nothing(kernel, seed, n_features, n_rows, width):
+    torch.manual_seed(seed)
+    with patch("usae.sae.products.int8_kernel", lambda: kernel):
+        table, x = awkward_rows(n_features, width), Multiplier(awkward_rows(n_rows, width), torch.int8)
+        small, scales = rounded(table, torch.int8)
+        assert ((small * scales[:, None] - table).abs() <= 0.501 * scales[:, None]).all()
+        for size in (1, n_features):  # the second needs more room than the first
+            assert torch.equal(x.raw(small[:size])[:, :n_rows], small[:size].int() @ x.x.int().T)
+        table, bias, x = torch.randn(n_features, width), torch.randn(n_features), torch.randn(n_rows, width)
+        screened, in_fp32 = (Screen(table, bias, rows)(x, 1.0).dense() for rows in (64, 1))
+        assert torch.equal(screened, in_fp32)
 
 
 models = st.fixed_dictionaries(

@@ -5,10 +5,10 @@
 # %% auto #0
 __all__ = ['DEFAULT_MODEL', 'collect_points', 'collect', 'model_width', 'collect_like', 'source_model', 'embed']
 
-# %% ../../nbs/activations/07_collect.ipynb #01dace70
+# %% ../../nbs/activations/07_collect.ipynb #911dd4ed
 import time
 from collections.abc import Callable, Generator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
@@ -16,18 +16,18 @@ from typing import Any, overload
 
 import numpy as np
 import torch
-from .workers import side_by_side
 
 from .hooks import Point, check_layers
 from .models import LanguageModel, identify, load_config, load_model, pick_precision
 from .pooling import POOLS, Pooled, run_pooled, units
-from .store import StoreWriter, Vectors, is_complete, open_store, written
+from .store import StoreWriter, Vectors, check_room, filling, is_complete, open_store
 from .tokens import Tokens, check_texts, plan_batches, tokenize, window
 from .views import Activations, Source
+from .workers import side_by_side
 from ..corpora.corpus import Corpus
-from ..distributed import barrier, join, locked_together, rank, world_size
+from ..distributed import barrier, join, rank, world_size
 from ..errors import InputError, check_choice
-from ..files import FORMAT_VERSION, cache_dir, check_disk, digest, read_json
+from ..files import FORMAT_VERSION, cache_dir, digest, read_json
 from ..hardware import pick_device
 from ..progress import note, progress
 
@@ -79,7 +79,7 @@ def _run(
             yield batch, pooled
             bar.update(size)
 
-# %% ../../nbs/activations/07_collect.ipynb #89956349
+# %% ../../nbs/activations/07_collect.ipynb #125149cf
 def _writers(
     model: LanguageModel, texts: Sequence[str], folders: dict[Source, Path]
 ) -> tuple[list[Tokens], int, dict[Source, StoreWriter]]:
@@ -100,23 +100,17 @@ def _writers(
 
 def _fill(model: LanguageModel, view: str, tokens: list[Tokens], room: int, writers: dict[Source, StoreWriter]) -> None:
     "Run the batches that any of the stores lacks. The plan never changes, so a resumed run gives the same bits."
-    with ExitStack() as stack:
-        for writer in sorted(writers.values(), key=lambda writer: writer.folder):  # one order, so no two can deadlock
-            stack.enter_context(locked_together(writer.folder, wait=True))
-            if rank() == 0:
-                writer.create()
-        barrier()
-        done = np.all([written(writer.folder) for writer in writers.values()], axis=0)
 
-        def lacking(plan: list[list[int]]) -> list[list[int]]:
-            return [batch for batch in plan[rank() :: world_size()] if not done[batch].all()]
+    def lacking(plan: list[list[int]]) -> list[list[int]]:
+        return [batch for batch in plan[rank() :: world_size()] if not done[batch].all()]
 
-        def flush() -> None:
-            for writer in writers.values():
-                writer.flush()
+    def flush() -> None:
+        for writer in writers.values():
+            writer.flush()
 
+    results = _run(model, tokens, list(writers), room, f"Collecting {view}", lacking)
+    with filling(writers.values()) as done, closing(results):
         flushed, queued = time.monotonic(), 0
-        results = stack.enter_context(closing(_run(model, tokens, list(writers), room, f"Collecting {view}", lacking)))
         for batch, pooled in results:
             for source, writer in writers.items():
                 writer.add(batch, pooled[source.point])
@@ -126,7 +120,7 @@ def _fill(model: LanguageModel, view: str, tokens: list[Tokens], room: int, writ
                 flushed, queued = time.monotonic(), 0
         flush()
 
-# %% ../../nbs/activations/07_collect.ipynb #23d1e67b
+# %% ../../nbs/activations/07_collect.ipynb #43f76217
 def collect_points(
     corpus: Corpus,
     model: Any = DEFAULT_MODEL,  # a hub name, a folder, a `LanguageModel`, or a transformers model with `tokenizer`
@@ -174,15 +168,7 @@ def collect_points(
         check_layers([source.point for source in sources], n_layers())
         loaded = given or load_model(name, revision=revision, precision=precision, device=place)
         jobs = {view: _writers(loaded, corpus[view], lacking) for view, lacking in missing.items()}
-        new = [
-            writer
-            for *_, writers in jobs.values()
-            for writer in writers.values()
-            if not (writer.folder / "store.json").exists()
-        ]
-        check_disk(
-            root, sum(writer.size for writer in new), "use fewer texts or layers, or set USAE_CACHE to a larger disk"
-        )
+        check_room([each for *_, writers in jobs.values() for each in writers.values()], "use fewer texts or layers")
         for view, job in jobs.items():
             _fill(loaded, view, *job)
 
@@ -221,30 +207,34 @@ def collect(
     found = collect_points(corpus, model, points, **options)
     return {point.layer: acts for point, acts in found.items()} if several else next(iter(found.values()))
 
-# %% ../../nbs/activations/07_collect.ipynb #566115a7
+# %% ../../nbs/activations/07_collect.ipynb #950d818c
 def model_width(model: str | Path | None = None) -> int:
     "The length of a model's activations, without loading it."
     return load_config(*identify(model or DEFAULT_MODEL)).get_text_config().hidden_size
 
 
+def _native_precision(source: Source) -> str:
+    "That of `source`, but fp32 where bf16 would be emulated: it is many times faster there, and differs only by rounding."
+    return pick_precision("auto" if source.precision == "bf16" else source.precision, pick_device())
+
+
 def collect_like(corpus: Corpus, source: Source | None, model: LanguageModel | None = None) -> Activations:
-    "Collect `corpus` exactly as an SAE's training texts were, from its `source` and, if set, its `model`."
+    "Collect `corpus` as an SAE's training texts were, from its `source` and, if set, its `model`."
     if source is None:
         raise InputError(
             "This SAE was trained on bare tensors, so it knows no model to read texts with: use it on your own activations."
         )
-    options: dict[str, Any] = {
-        name: getattr(source, name) for name in ("site", "pool", "max_length", "long_texts", "precision")
-    }
+    options: dict[str, Any] = {name: getattr(source, name) for name in ("site", "pool", "max_length", "long_texts")}
+    options["precision"] = _native_precision(source)
     is_latest = not model and not source.revision.startswith("memory-") and identify(source.model)[1] == source.revision
     return collect(corpus, source.model if is_latest else model or source_model(source), source.layer, **options)
 
-# %% ../../nbs/activations/07_collect.ipynb #7d0560f8
+# %% ../../nbs/activations/07_collect.ipynb #7a2d500b
 def source_model(source: Source, head: bool = False) -> LanguageModel:
     "The very model that `source` names."
     if source.revision.startswith("memory-"):
         raise InputError(f"{source.model} was given in memory: set sae.model = LanguageModel.wrap(model, tokenizer).")
-    return load_model(source.model, revision=source.revision, precision=source.precision, head=head)
+    return load_model(source.model, revision=source.revision, precision=_native_precision(source), head=head)
 
 
 def embed(texts: Sequence[str], source: Source, model: LanguageModel | None = None) -> Vectors:

@@ -76,7 +76,7 @@ def _checked(name: str, values: Any) -> Vectors:
             raise InputError(f"View {name!r} has NaN or infinite values in row {bad[0]}: remove or repair that row.")
     return vectors
 
-# %% ../../nbs/activations/06_views.ipynb #7975693b
+# %% ../../nbs/activations/06_views.ipynb #df6349a8
 def check_splittable(groups: Any, test_share: float) -> None:
     "Refuse a split that could hold nothing out."
     if not 0 < test_share < 1:
@@ -121,6 +121,11 @@ class Activations:
             texts,
         )
 
+    @classmethod
+    def of_texts(cls, texts: dict[str, list[str]], groups: Sequence[Any]) -> "Activations":
+        "Texts that no model has read yet, so that they can be split and recognised as collected ones are."
+        return cls.from_tensors({view: np.zeros((len(groups), 1)) for view in texts}, groups, texts)
+
     @property
     def views(self) -> list[str]:
         "The names of the views."
@@ -161,14 +166,22 @@ class Activations:
         texts = self.texts and {view: self.texts[view] for view in views if view in self.texts}
         return replace(self, vectors={view: self.vectors[view] for view in views}, texts=texts)
 
+    def spans(self, view: str) -> np.ndarray:
+        "`[vectors, 2]`: the characters behind each vector. One that came with no span stands for its whole text."
+        vectors = self.vectors[view]
+        found = vectors.spans[vectors.rows(), :2].astype(int)
+        if self.texts and view in self.texts:
+            lengths = np.repeat([len(text) for text in self.texts[view]], vectors.counts)
+            found[:, 1] = np.where(found[:, 1] > 0, found[:, 1], lengths)
+        return found
+
     def words(self, view: str) -> list[str]:
         "The stretch of text behind each vector of `self[view]`."
-        if not self.texts:
-            raise InputError("These activations have no texts: make them with collect.")
-        vectors, texts = self.vectors[view], self.texts[view]
-        return [
-            texts[owner][start:end] for owner, (start, end, _) in zip(vectors.owners(), vectors.spans[vectors.rows()])
-        ]
+        check_choice("view", view, self.views)
+        if not (texts := (self.texts or {}).get(view)):
+            raise InputError(f"View {view!r} has no texts: make the activations with collect, or pass texts=.")
+        owners = self.vectors[view].owners()
+        return [texts[owner][start:end] for owner, (start, end) in zip(owners, self.spans(view).tolist())]
 
     @cached_property
     def aligned(self) -> np.ndarray:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Layout', 'Vision']
 
-# %% ../../nbs/activations/08_vision.ipynb #a238aa78
+# %% ../../nbs/activations/08_vision.ipynb #231107bc
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,18 +14,17 @@ from typing import Any
 
 import numpy as np
 import torch
-from filelock import FileLock
 from PIL import Image
 from torch import Tensor
 
 from .hooks import Point, capture, check_layers
 from .models import LanguageModel
 from .pooling import Pooled
-from .store import StoreWriter, Vectors, open_store, written
+from .store import StoreWriter, Vectors, check_room, filling, open_store
 from .tokens import frame
 from ..corpora.images import Images
 from ..errors import InputError
-from ..files import FORMAT_VERSION, cache_dir, check_disk, digest, writing
+from ..files import FORMAT_VERSION, cache_dir, digest
 from ..progress import progress
 
 # %% ../../nbs/activations/08_vision.ipynb #f93d8f44
@@ -54,7 +53,7 @@ class Layout:
         word = ids.index(tokenizer("a", add_special_tokens=False)["input_ids"][0], image[-1])
         return cls(ids[:word], ids[word + 1 :], slice(int(image[0]), int(image[-1]) + 1), "token_type_ids" in encoded)
 
-# %% ../../nbs/activations/08_vision.ipynb #d6368b1b
+# %% ../../nbs/activations/08_vision.ipynb #3256e315
 class Vision:
     "A vision-language model, looking at some images."
 
@@ -87,12 +86,8 @@ class Vision:
         key.append(self.processor.image_processor.to_json_string())
         slots, format = np.full(len(self.images), self.n_tokens), "bf16" if model.precision == "bf16" else "fp32"
         writers = [StoreWriter(root / digest([*key, name]), slots, model.config.hidden_size, format) for name in names]
-        with writing(root), FileLock(root / f"{digest(key)}.lock"):
-            new = [writer for writer in writers if not writer.folder.exists()]
-            check_disk(root, sum(writer.size for writer in new), "use fewer images, or set USAE_CACHE to a larger disk")
-            for writer in writers:
-                writer.create()
-            done = np.all([written(writer.folder) for writer in writers], axis=0)
+        check_room(writers, "use fewer images")
+        with filling(writers) as done:
             batches = np.split(np.arange(len(done)), range(size, len(done), size))
             for batch in progress([batch.tolist() for batch in batches if not done[batch].all()], label):
                 for writer, values in zip(writers, run(batch)):
@@ -133,7 +128,6 @@ class Vision:
     def collect(self, points: Sequence[Point]) -> dict[Point, Vectors]:
         "The activations of each image's tokens, with no label, cached like those of texts."
         check_layers(points, self.model.config.num_hidden_layers)
-        _ = self.features  # fill that store first: both take the same lock
 
         def run(batch: list[int]) -> list[Tensor]:
             found = self.run(batch, points)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SAE_BASELINES', 'DENSE_BASELINES', 'Baselines', 'fit_dense', 'fit_baselines', 'saved_baselines']
 
-# %% ../../nbs/analysis/01_baselines.ipynb #070004db
+# %% ../../nbs/analysis/01_baselines.ipynb #b1c5b093
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -23,9 +23,9 @@ from ..sae.batches import sample_rows
 from ..sae.config import PLAIN, TrainConfig
 from ..sae.focus import focusing
 from ..sae.model import UniversalSAE, load
-from ..sae.training import train
+from ..sae.training import train_to_end
 
-# %% ../../nbs/analysis/01_baselines.ipynb #0058f756
+# %% ../../nbs/analysis/01_baselines.ipynb #6144e9ba
 SAE_BASELINES: dict[str, tuple[str, dict[str, Any]]] = {  # the folder and the changed settings of each
     "plain SAE, centred": ("plain-centred", PLAIN | {"normalize": "view", "shuffle_pairs": False}),
     "plain SAE, raw": ("plain-raw", PLAIN | {"normalize": "joint", "shuffle_pairs": False}),
@@ -44,14 +44,11 @@ class Baselines:
     saes: dict[str, UniversalSAE]
 
     def transform(self, name: str, means: Tensor, view: str) -> Tensor:
-        "A dense baseline's vectors, from `[texts, width]` mean activations, which are overwritten."
+        "A dense baseline's vectors, from `[texts, width]` mean activations."
         i = self.views.index(view)
         matrix = {"dense, whitened": self.dense["whitener"][i], "dense, focused": self.dense["focus"]}.get(name)
-        for block in means.split(4096) if name != "dense, raw" else ():
-            block -= self.dense["mean"][i]
-            if matrix is not None:
-                block.copy_(block @ matrix)
-        return means
+        vectors = means if name == "dense, raw" else means - self.dense["mean"][i]
+        return vectors if matrix is None else vectors @ matrix
 
 
 def fit_dense(acts: Activations) -> dict[str, Tensor]:
@@ -71,15 +68,13 @@ def fit_baselines(sae: UniversalSAE, acts: Activations, with_saes: bool = True, 
     folder = sae.folder / runs.BASELINES if sae.folder else None
     saes = {}
     for name, (subfolder, changes) in SAE_BASELINES.items() if with_saes else ():
-        saes[name] = train(
+        saes[name] = train_to_end(
             acts,
             out=folder and folder / subfolder,
             label=f"Training baseline: {name}",
             **options,
             **asdict(sae.config) | changes,
         )
-        if not saes[name].is_finished:
-            raise KeyboardInterrupt
     dense = fit_dense(acts)
     if folder and rank() == 0:
         write_tensors(folder / _DENSE_FILE, dense)

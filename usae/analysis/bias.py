@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['BiasReport', 'language_bias']
 
-# %% ../../nbs/analysis/12_bias.ipynb #13440705
+# %% ../../nbs/analysis/12_bias.ipynb #1181dbd5
 from base64 import b64encode
 from dataclasses import dataclass
 from html import escape
@@ -14,31 +14,33 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array
 
 from ..activations.collect import collect, source_model
 from ..activations.models import LanguageModel
 from ..activations.tokens import tokenize
 from ..activations.views import Activations
 from .evaluation import score_view, unseen_texts
-from .features import FeatureIndex, prepare, variant, views_of
+from .features import FeatureIndex, prepare, views_of
 from .metrics import firing_counts
+from .spill import Spilled
 from ..corpora.corpus import Corpus
 from ..errors import InputError, check_choice
+from ..markup import verbatim
 from ..sae import runs
 from ..sae.model import UniversalSAE
-from ..sae.training import train
+from ..sae.new_views import variant
+from ..sae.training import train_to_end
 
-# %% ../../nbs/analysis/12_bias.ipynb #42a2889e
+# %% ../../nbs/analysis/12_bias.ipynb #bb85aa7d
 def _lacks(here: np.ndarray, reference: np.ndarray) -> np.ndarray:
     return (reference >= 10) & (10 * here <= reference)
 
 
-def _by_chance(here: csr_array, reference: csr_array) -> float:
+def _by_chance(here: Spilled, reference: Spilled) -> float:
     total, random, found = firing_counts(here) + firing_counts(reference), np.random.default_rng(0), []
     for _ in range(10):
         heads = random.random(here.shape[0]) < 0.5
-        mixed = firing_counts(here[heads]) + firing_counts(reference[~heads])
+        mixed = firing_counts(here, heads) + firing_counts(reference, ~heads)
         found.append(_lacks(mixed, total - mixed).sum())
     return float(np.mean(found))
 
@@ -52,7 +54,7 @@ def _tokens_per_text(sae: UniversalSAE, acts: Activations, view: str) -> float:
     vectors = acts.vectors[view]
     return vectors.spans[vectors.rows(), 2].sum() / len(vectors)
 
-# %% ../../nbs/analysis/12_bias.ipynb #d5f26324
+# %% ../../nbs/analysis/12_bias.ipynb #900c83bb
 @dataclass(repr=False)
 class BiasReport:
     "The results of `language_bias`."
@@ -105,9 +107,11 @@ class BiasReport:
 
     def _repr_html_(self) -> str:
         image = f'<img alt="{escape(self.title)}" src="data:image/png;base64,{b64encode(self.figure()._repr_png_()).decode()}">'
-        return image + self.table.round(2).to_html() + "".join(f"<p>{escape(note)}</p>" for note in self.notes)
+        return verbatim(
+            image + self.table.round(2).to_html() + "".join(f"<p>{escape(note)}</p>" for note in self.notes)
+        )
 
-# %% ../../nbs/analysis/12_bias.ipynb #5112aa32
+# %% ../../nbs/analysis/12_bias.ipynb #36f83a3c
 def _sae_for(model: Any, data: Corpus | Activations, options: dict[str, Any]) -> tuple[UniversalSAE, Activations]:
     if not isinstance(model, str | Path | LanguageModel):
         if options:
@@ -119,7 +123,7 @@ def _sae_for(model: Any, data: Corpus | Activations, options: dict[str, Any]) ->
         raise InputError(f"{model} is a run folder: open it with usae.load first.")
     reading = {name: options.pop(name) for name in ("layer", "site", "pool") if name in options}
     training, test = collect(data, model, **reading).split()  # type: ignore[arg-type]
-    return train(training, **options), test
+    return train_to_end(training, **options), test
 
 
 def language_bias(

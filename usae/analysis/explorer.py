@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['nearest_features', 'check_replaceable', 'Explorer', 'explore']
 
-# %% ../../nbs/analysis/14_explorer.ipynb #0268f12f
+# %% ../../nbs/analysis/14_explorer.ipynb #6b353b72
 import hashlib
 import json
 from base64 import b64encode
@@ -24,7 +24,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from ..activations.views import Activations
-from .features import FeatureIndex, prepare, spans, views_of
+from .features import FeatureIndex, prepare, views_of
 from ..corpora.corpus import Corpus
 from ..errors import InputError, StorageError, check_choice
 from ..files import atomic
@@ -32,7 +32,7 @@ from ..hardware import fast_float
 from ..progress import note, progress
 from ..sae.model import UniversalSAE
 
-# %% ../../nbs/analysis/14_explorer.ipynb #d402d640
+# %% ../../nbs/analysis/14_explorer.ipynb #2de4e1b9
 def _packed(**arrays: np.ndarray) -> dict[str, dict[str, str]]:
     "Arrays as JavaScript's typed arrays, in the smallest type that holds them."
     found = {}
@@ -94,7 +94,7 @@ def _contents(index: FeatureIndex, rows: np.ndarray, images: Mapping[str, Sequen
             firstEntry=codes.indptr,
             features=numbers[codes.indices],
             values=(255 * codes.data / peaks[codes.indices]).round().clip(1).astype(int),
-            spans=_utf16(spans(acts, view), texts or [], counts),
+            spans=_utf16(acts.spans(view), texts or [], counts),
             texts_fired=(index.rates[view][live] * len(acts)).round().astype(int),
         )
         thumbnails = [_thumbnail(images[view][row]) for row in rows.tolist()] if view in images else None
@@ -126,7 +126,7 @@ def _page(contents: dict[str, Any]) -> str:
     script_hash = b64encode(hashlib.sha256(script.encode()).digest()).decode()
     return Template(page).substitute(style=style, script=script, script_hash=script_hash, data=data)
 
-# %% ../../nbs/analysis/14_explorer.ipynb #2961896f
+# %% ../../nbs/analysis/14_explorer.ipynb #55ccec12
 def _within(sizes: np.ndarray, limit: float) -> np.ndarray:
     "Random rows, at least one, whose `sizes` add up to at most `limit`."
     order = np.random.default_rng(0).permutation(len(sizes))
@@ -147,14 +147,14 @@ def _sizes(sae: UniversalSAE, acts: Activations, n_images: int) -> np.ndarray:
 
 
 def _about(sae: UniversalSAE, acts: Activations, n_given: int) -> str:
-    source, n_seen = acts.source or sae.source, np.isin(acts.ids, sae.seen.cpu().numpy()).any(1).sum()
+    source, n_seen = acts.source or sae.source, sae.has_seen(acts).sum()
     origin = [f"{Path(source.model).name}, layer {source.layer}, by {source.pool}"] if source else []
     texts = f"{len(acts):,} texts" if len(acts) == n_given else f"a random {len(acts):,} of {n_given:,} texts"
     return " · ".join(
         [*origin, f"{sae.n_features:,} features", texts + f", {n_seen:,} of them seen in training" * bool(n_seen)]
     )
 
-# %% ../../nbs/analysis/14_explorer.ipynb #3a4c378e
+# %% ../../nbs/analysis/14_explorer.ipynb #c1980827
 def check_replaceable(path: Path) -> None:
     "Refuse to write over anything but an earlier explorer."
     if path.is_dir():
@@ -203,9 +203,8 @@ def explore(
         if len(column) != len(data):
             raise InputError(f"View {view!r} has {len(data):,} rows and {len(column):,} images: give one image a row.")
     n_given, rows = len(data), np.arange(len(data))
-    if isinstance(
-        data, Corpus
-    ):  # a character takes about 50 bytes; the slack keeps a mid-sized corpus whole, and so cached
+    if isinstance(data, Corpus):
+        # A character takes about 50 bytes; the slack keeps a mid-sized corpus whole, and so cached.
         rows = _within(sum(_lengths(data[view]) for view in views) * 10, megabytes * 1e6)  # type: ignore[arg-type]
         data = data.take(rows)
     sae, acts = prepare(sae, data)

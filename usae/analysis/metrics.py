@@ -6,23 +6,25 @@
 __all__ = ['Matrix', 'BLOCK', 'to_csr', 'text_codes', 'row_lengths', 'nearest_texts', 'retrieval', 'firing_counts',
            'correlations', 'universal_features', 'overlaps', 'Unexplained']
 
-# %% ../../nbs/analysis/00_metrics.ipynb #13089ab9
-from collections.abc import Iterable
+# %% ../../nbs/analysis/00_metrics.ipynb #a8477f88
+from collections.abc import Iterable, Iterator
+from itertools import product
 from typing import Any, TypeAlias
 
 import numpy as np
 import torch
-from scipy.sparse import csr_array, issparse
+from scipy.sparse import csr_array
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from ..activations.store import Vectors
+from .spill import Spilled
 from ..progress import progress
 from ..sae.codes import Codes
 from ..sae.model import UniversalSAE
 
-# %% ../../nbs/analysis/00_metrics.ipynb #02eccf3f
-Matrix: TypeAlias = Tensor | Codes | csr_array
+# %% ../../nbs/analysis/00_metrics.ipynb #ef8907f9
+Matrix: TypeAlias = Tensor | Codes | csr_array | Spilled
 BLOCK = 1024
 
 
@@ -52,7 +54,7 @@ def _sparse(matrix: Matrix) -> Any:
         matrix = Codes.from_dense(matrix)
     return to_csr([matrix]) if isinstance(matrix, Codes) else matrix
 
-# %% ../../nbs/analysis/00_metrics.ipynb #10a02d74
+# %% ../../nbs/analysis/00_metrics.ipynb #e61db2d2
 def row_lengths(matrix: Any) -> Tensor:
     "The length of each row of a tensor or sparse array, kept above zero."
     if isinstance(matrix, Tensor):
@@ -61,40 +63,39 @@ def row_lengths(matrix: Any) -> Tensor:
     return torch.from_numpy(np.concatenate(squares)).sqrt().clamp(min=1e-12)
 
 
-def _products(matrix: Any, start: int, queries: Tensor) -> Tensor:
-    "A block of `matrix` times `[features, queries]`."
-    if isinstance(matrix, Tensor):
-        return matrix[start : start + BLOCK] @ queries
-    starts = matrix.indptr[start : start + BLOCK + 1]
-    features, values = (torch.from_numpy(each[starts[0] : starts[-1]]) for each in (matrix.indices, matrix.data))
-    return embedding_bag(
-        features, queries, torch.from_numpy(starts[:-1] - starts[0]), mode="sum", per_sample_weights=values
-    )
+def _cosines(first: Any, second: Any) -> Iterator[tuple[int, Tensor]]:
+    "For each few rows of `first`: the number of the first, and `[rows of second, those rows]` cosines."
+    lengths = row_lengths(first), row_lengths(second)
+    if isinstance(first, Tensor):
+        yield 0, (second / lengths[1][:, None]) @ (first / lengths[0][:, None]).T
+        return
+    features, starts = torch.from_numpy(second.indices), torch.from_numpy(second.indptr[:-1])
+    values = torch.from_numpy(second.data / lengths[1].numpy().repeat(np.diff(second.indptr)))
+    for i in range(0, first.shape[0], 64):  # so few dense rows stay in the cache
+        queries = torch.from_numpy(first[i : i + 64].toarray("F")).T.div_(lengths[0][i : i + 64])
+        yield i, embedding_bag(features, queries, starts, mode="sum", per_sample_weights=values)
 
 
 def nearest_texts(a: Matrix, b: Matrix) -> tuple[Tensor, Tensor]:
     "For each row of `a` its nearest in `b`, and for each row of `b` its nearest in `a`."
-    first, second = (a, b) if isinstance(a, Tensor) and isinstance(b, Tensor) else (_sparse(a), _sparse(b))
-    lengths, size = (row_lengths(first), row_lengths(second)), 128 if issparse(first) else 1024
-    best = [torch.full_like(each, -torch.inf) for each in lengths]
-    found = [torch.zeros(len(each), dtype=torch.long) for each in lengths]
-    with progress(desc="Retrieving", total=len(lengths[0]), unit=" texts") as bar:
-        for i in range(0, len(lengths[0]), size):
-            block: Any = first[i : i + size]
-            queries = (
-                (torch.from_numpy(block.toarray()) if issparse(block) else block) / lengths[0][i : i + size, None]
-            ).T.contiguous()
-            for j in range(0, len(lengths[1]), BLOCK):
-                scores = _products(second, j, queries).div_(lengths[1][j : j + BLOCK, None])
-                for side, lines, start, offset in ((0, scores.T, i, j), (1, scores, j, i)):
-                    # Finding where a maximum lies is slow, and after a few blocks few rows improve.
-                    top = scores.amax(side)
-                    better = (top > best[side][start : start + len(top)]).nonzero()[:, 0]
-                    best[side][start + better], found[side][start + better] = (
-                        top[better],
-                        offset + lines[better].argmax(1),
-                    )
-            bar.update(queries.shape[1])
+    is_dense = all(not isinstance(each, Codes) and isinstance(each[:1], Tensor) for each in (a, b))
+    first, second = (a, b) if is_dense else (_sparse(a), _sparse(b))
+    sizes, size = (first.shape[0], second.shape[0]), (2 if is_dense else 4) * BLOCK  # type: ignore[union-attr]
+    best, found = [torch.full((n,), -torch.inf) for n in sizes], [torch.zeros(n, dtype=torch.long) for n in sizes]
+
+    def improve(side: int, scores: Tensor, start: int, offset: int) -> None:
+        # Finding where a maximum lies is slow, and after a few blocks few rows improve.
+        top = scores.amax(side)
+        better = (top > best[side][start : start + len(top)]).nonzero()[:, 0]
+        best[side][start + better] = top[better]
+        found[side][start + better] = offset + (scores if side else scores.T)[better].argmax(1)
+
+    with progress(desc="Retrieving", total=sizes[0] * sizes[1], unit=" pairs", unit_scale=True) as bar:
+        for i, j in product(range(0, sizes[0], size), range(0, sizes[1], size)):
+            for skip, scores in _cosines(first[i : i + size], second[j : j + size]):  # type: ignore[index]
+                improve(0, scores, i + skip, j)
+                improve(1, scores, j, i + skip)
+                bar.update(scores.numel())
     return found[0], found[1]
 
 
@@ -102,13 +103,15 @@ def retrieval(a: Matrix, b: Matrix) -> float:
     "P@1."
     return float(np.mean([(found == torch.arange(len(found))).double().mean() for found in nearest_texts(a, b)]))
 
-# %% ../../nbs/analysis/00_metrics.ipynb #d5601bb1
-def firing_counts(codes: Matrix) -> np.ndarray:
-    "`[features]`: on how many rows each fires."
+# %% ../../nbs/analysis/00_metrics.ipynb #4e748ef5
+def firing_counts(codes: Matrix, among: np.ndarray | None = None) -> np.ndarray:
+    "`[features]`: on how many rows each fires, of those that the mask `among` marks."
     matrix = _sparse(codes)
-    return sum(
-        np.bincount(matrix[i : i + BLOCK].indices, minlength=matrix.shape[1]) for i in range(0, matrix.shape[0], BLOCK)
-    )  # type: ignore[return-value]
+    counts = np.zeros(matrix.shape[1], int)
+    for i in range(0, matrix.shape[0], BLOCK):
+        block = matrix[i : i + BLOCK]
+        counts += np.bincount((block if among is None else block[among[i : i + BLOCK]]).indices, minlength=len(counts))
+    return counts
 
 
 def correlations(a: Matrix, b: Matrix) -> np.ndarray:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SEGMENT', 'encode_words', 'Segment', 'Hit', 'Hits', 'SearchIndex', 'check_query']
 
-# %% ../../nbs/analysis/11_search.ipynb #1b4808d7
+# %% ../../nbs/analysis/11_search.ipynb #1911ca2e
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -24,7 +24,8 @@ from ..activations.views import Activations
 from .features import for_views, prepare, views_of
 from ..corpora.corpus import Corpus
 from ..errors import InputError, check_choice
-from ..files import FORMAT_VERSION, cache_dir, digest, locked, read_tensors, write_tensors, writing
+from ..files import FORMAT_VERSION, cache_dir, digest, locked, read_tensors, write_tensors
+from ..markup import short, verbatim
 from ..progress import progress
 from ..sae.codes import Codes
 from ..sae.interop import LensSAE, as_sae
@@ -86,7 +87,7 @@ def _entries(
             found[i] = starts[feature] + at
     return found
 
-# %% ../../nbs/analysis/11_search.ipynb #c0e2c585
+# %% ../../nbs/analysis/11_search.ipynb #8d891e46
 @dataclass
 class Segment:
     "The codes of a run of texts, ordered by feature and then by text."
@@ -143,8 +144,6 @@ def _invert(sae: UniversalSAE, vectors: Vectors, view: str) -> dict[str, torch.T
 
 def _segments(sae: UniversalSAE, acts: Activations, view: str, folder: Path) -> list[Segment]:
     "A view's segments, from `folder` or else written to it."
-    with writing(folder):
-        folder.mkdir(parents=True, exist_ok=True)
     segments, first = [], 0
     with locked(folder, wait=True), progress(desc=f"Indexing {view}", total=len(acts), unit=" texts") as bar:
         for chunk in acts.vectors[view].chunks(SEGMENT):
@@ -166,7 +165,7 @@ def _identity(sae: UniversalSAE) -> list[Any]:
     settings = sae.lens.cfg if isinstance(sae, LensSAE) else sae.config
     return [FORMAT_VERSION, content.hexdigest(), repr(settings), sae.views, sae.source and asdict(sae.source)]
 
-# %% ../../nbs/analysis/11_search.ipynb #0c52e531
+# %% ../../nbs/analysis/11_search.ipynb #732c0290
 @dataclass
 class Hit:
     "A text that was found."
@@ -188,13 +187,9 @@ class Hit:
         return grouped.agg(share=("share", "sum"), features=("feature", list)).nlargest(n, "share")
 
 
-def _short(text: str, size: int) -> str:
-    return text if len(text) <= size else text[: size - 1] + "…"
-
-
 def _reasons(pairs: pd.DataFrame) -> list[str]:
     return [
-        f"{pair.share:.0%} {_short(pair.query_word, 30)} = {_short(pair.word, 30)} ({' '.join(f'#{each}' for each in pair.features[:3])})"
+        f"{pair.share:.0%} {short(pair.query_word, 30)} = {short(pair.word, 30)} ({' '.join(f'#{each}' for each in pair.features[:3])})"
         for pair in pairs.itertuples()
     ]
 
@@ -216,25 +211,22 @@ class Hits:
     @property
     def title(self) -> str:
         "The query, and how it was read."
-        return (
-            f"{len(self) or 'No'} hit{'s' * (len(self) != 1)} for “{_short(self.query, 80)}”, read as {self.language}"
-        )
+        return f"{len(self) or 'No'} hit{'s' * (len(self) != 1)} for “{short(self.query, 80)}”, read as {self.language}"
 
     def __repr__(self) -> str:
         lines = [self.title]
         for hit in self.hits:
             lines += [
-                f"{hit.score:.3f} {hit.language} row {hit.row}: {_short(hit.text, 300)}",
+                f"{hit.score:.3f} {hit.language} row {hit.row}: {short(hit.text, 300)}",
                 f"      {'; '.join(_reasons(hit.pairs()))}",
             ]
-        return "\n".join(
-            regex.sub(r"[\p{Cc}\p{Zl}\p{Zp}]", " ", line) for line in lines
-        )  # a text must not drive the terminal
+        # A text must not drive the terminal.
+        return "\n".join(regex.sub(r"[\p{Cc}\p{Zl}\p{Zp}]", " ", line) for line in lines)
 
     def _repr_html_(self) -> str:
         rows = []
         for hit in self.hits:
-            pairs, text, marked, done = hit.pairs(), _short(hit.text, 600), "", 0
+            pairs, text, marked, done = hit.pairs(), short(hit.text, 600), "", 0
             for start, end in sorted(zip(pairs.start, pairs.end)):
                 if done <= start < len(text):
                     marked, done = f"{marked}{escape(text[done:start])}<mark>{escape(text[start:end])}</mark>", end
@@ -251,7 +243,7 @@ class Hits:
             for name in ("score", "language", "row", "text", "matched words (features)")
         )
         body = "".join(f"<tr>{row}</tr>" for row in [head, *rows])
-        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{escape(self.title)}</p><table>{body}</table></div>'
+        return verbatim(f"<p>{escape(self.title)}</p><table>{body}</table>")
 
 # %% ../../nbs/analysis/11_search.ipynb #526a203b
 class SearchIndex:

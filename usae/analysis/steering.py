@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Intervention', 'clamp', 'ablate', 'splice', 'loss_recovered']
 
-# %% ../../nbs/analysis/13_steering.ipynb #d50fd70c
+# %% ../../nbs/analysis/13_steering.ipynb #63e1affa
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -22,7 +22,8 @@ from ..activations.hooks import Point, hooked
 from ..activations.models import LanguageModel
 from ..activations.pooling import sinks
 from ..activations.tokens import frame
-from ..activations.views import Source, text_ids
+from ..activations.views import Activations, Source
+from .evaluation import new_texts
 from .features import check_features, for_views
 from .patching import check_predicts, patched_loss
 from ..corpora.corpus import Corpus
@@ -127,7 +128,7 @@ class Intervention:
             found = model.module.generate(input_ids=ids, max_new_tokens=max_new_tokens, **options)
         return model.tokenizer.decode(found[0, ids.shape[1] :], skip_special_tokens=True)
 
-# %% ../../nbs/analysis/13_steering.ipynb #baa20262
+# %% ../../nbs/analysis/13_steering.ipynb #4e3ba75b
 def _ready(sae: Any, *views: str | None) -> UniversalSAE:
     named = list(dict.fromkeys(view for view in views if view))
     return for_views(sae, named) if named else as_sae(sae)
@@ -160,11 +161,11 @@ def splice(sae: Any, view: str | None = None, into: str | None = None) -> Interv
     sae.index(view)
 
     def edit(x: Tensor) -> Tensor:
-        return sae.rescaled(sae.decode(sae.encode_sparse(x, view), target), x, target).to(x)
+        return sae.reconstruct(sae.encode_sparse(x, view), x, target).to(x)
 
     return Intervention(sae, edit, f"{view or 'the'} code" + f" decoded as {into}" * bool(into))
 
-# %% ../../nbs/analysis/13_steering.ipynb #ef552bbe
+# %% ../../nbs/analysis/13_steering.ipynb #afdeceed
 def loss_recovered(sae: Any, corpus: Corpus, into: str | None = None) -> pd.DataFrame:
     "For each language, the next-token loss with the reconstruction spliced in, on texts that the SAE was not trained on."
     if not isinstance(corpus, Corpus):
@@ -175,12 +176,10 @@ def loss_recovered(sae: Any, corpus: Corpus, into: str | None = None) -> pd.Data
     check_predicts(model)
     if source.pool != "token":
         note(f"This SAE was trained with pool={source.pool!r} and is given single tokens: pool='token' recovers more.")
-    seen = np.any([np.isin(text_ids(corpus[view]), sae.seen.cpu().numpy()) for view in edits], 0)
-    if seen.all():
-        note("The SAE was trained on all these texts, so the scores flatter it.")
-    elif seen.any():
-        note(f"Left out {seen.sum():,} texts that the SAE was trained on.")
-        corpus = corpus.take(~seen)
+    keep, _, notes = new_texts(sae, Activations.of_texts({view: corpus[view] for view in edits}, corpus.groups))
+    corpus = corpus.take(keep)
+    for each in notes:
+        note(each)
     rows = {}
     for view, spliced in edits.items():
         mean = sae.embed(corpus[view][:64]).read().mean(0)

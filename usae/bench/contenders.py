@@ -17,12 +17,12 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
-from ..sae.products import Multiplier, rounded
 
 from ..activations.views import Activations
 from ..hardware import fast_float, fast_product
 from ..sae.batches import Batches
 from ..sae.config import TrainConfig, make_config
+from ..sae.products import Multiplier, rounded
 from ..sae.training import Trainer
 
 # %% ../../nbs/bench/00_contenders.ipynb #f5068fba

@@ -5,11 +5,13 @@
 # %% auto #0
 __all__ = ['add_arguments', 'run']
 
-# %% ../../nbs/cli/06_bench.ipynb #60b73d96
+# %% ../../nbs/cli/06_bench.ipynb #024c81e5
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-# %% ../../nbs/cli/06_bench.ipynb #26455a75
+from .options import add_device_options
+
+# %% ../../nbs/cli/06_bench.ipynb #dbb33979
 def add_arguments(parser: ArgumentParser) -> None:
     "The options of `usae bench`."
     parser.add_argument(
@@ -18,8 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         default="headline",
         help="full takes minutes and 15 GB (default: headline)",
     )
-    parser.add_argument("--device", default="auto", help="such as cpu or cuda:1 (default: auto)")
-    parser.add_argument("--backend", choices=["auto", "torch", "triton"], default="auto")
+    add_device_options(parser)
     parser.add_argument(
         "--seconds", type=float, default=10, metavar="X", help="of timed steps at each shape (default: 10)"
     )

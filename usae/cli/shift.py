@@ -5,14 +5,20 @@
 # %% auto #0
 __all__ = ['add_arguments', 'run']
 
-# %% ../../nbs/cli/05_shift.ipynb #40202ff0
+# %% ../../nbs/cli/05_shift.ipynb #6c46d810
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from .options import add_corpus_options, add_training_options, read_corpus, training_settings
+from usae.cli.options import (
+    add_corpus_options,
+    add_device_options,
+    add_training_options,
+    read_corpus,
+    training_settings,
+)
 from ..errors import StorageError
 
-# %% ../../nbs/cli/05_shift.ipynb #c70b614f
+# %% ../../nbs/cli/05_shift.ipynb #c4495eef
 def add_arguments(parser: ArgumentParser) -> None:
     "The options of `usae shift`."
     add_corpus_options(parser, default="sample")
@@ -42,7 +48,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="DIR",
         help="for the tables and figures (default: runs/shift)",
     )
-    parser.add_argument("--device", default="auto", help="such as cpu or cuda:1 (default: auto)")
+    add_device_options(parser, backend=False)
     add_training_options(parser)
 
 

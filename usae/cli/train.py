@@ -5,19 +5,25 @@
 # %% auto #0
 __all__ = ['add_arguments', 'run']
 
-# %% ../../nbs/cli/01_train.ipynb #3a928f6e
+# %% ../../nbs/cli/01_train.ipynb #4d82c193
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .options import add_corpus_options, add_training_options, read_corpus, training_settings
+from usae.cli.options import (
+    add_corpus_options,
+    add_device_options,
+    add_training_options,
+    read_corpus,
+    training_settings,
+)
 
 if TYPE_CHECKING:
     from usae.activations.views import Activations
     from usae.sae.model import UniversalSAE
 
-# %% ../../nbs/cli/01_train.ipynb #21b713aa
+# %% ../../nbs/cli/01_train.ipynb #d652a77a
 def add_arguments(parser: ArgumentParser) -> None:
     "The options of `usae train`."
     add_corpus_options(parser)
@@ -36,9 +42,10 @@ def add_arguments(parser: ArgumentParser) -> None:
         default="all",
         help="all trains three more SAEs to compare with (default: all)",
     )
-    parser.add_argument("--checkpoint-seconds", type=float, default=60, metavar="X", help="(default: 60)")
-    parser.add_argument("--device", default="auto", help="such as cpu or cuda:1 (default: auto)")
-    parser.add_argument("--backend", choices=["auto", "torch", "triton"], default="auto")
+    parser.add_argument(
+        "--checkpoint-seconds", type=float, default=60, metavar="X", help="between checkpoints (default: 60)"
+    )
+    add_device_options(parser)
     group = parser.add_argument_group("activations")
     group.add_argument("--model", help="a Hugging Face model or a folder (default: FacebookAI/xlm-roberta-base)")
     group.add_argument(
@@ -46,24 +53,31 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="N",
         help="a zero-based block, or a TransformerLens hook name (default: a little past the middle)",
     )
-    group.add_argument("--site", choices=["resid", "mlp"], help="(default: resid)")
-    group.add_argument("--pool", choices=["word", "token", "mean", "last"], help="(default: word)")
+    group.add_argument(
+        "--site", choices=["resid", "mlp"], help="the residual stream, or what the MLP adds (default: resid)"
+    )
+    group.add_argument(
+        "--pool",
+        choices=["word", "token", "mean", "last"],
+        help="a vector for each word or token, or one for each text (default: word)",
+    )
     group.add_argument("--max-length", type=int, metavar="N", help="tokens in one forward pass (default: 512)")
     group.add_argument(
         "--long-texts", choices=["chunk", "truncate"], help="what to do with longer texts (default: chunk)"
     )
-    group.add_argument("--model-precision", choices=["auto", "bf16", "fp32"], help="(default: auto)")
+    group.add_argument(
+        "--model-precision", choices=["auto", "bf16", "fp32"], help="(default: auto, the faster on the device)"
+    )
     add_training_options(parser)
 
-# %% ../../nbs/cli/01_train.ipynb #b1f22bb0
+# %% ../../nbs/cli/01_train.ipynb #2929677e
 def train_and_report(args: Namespace) -> "tuple[UniversalSAE, Activations] | None":
     "Do all that `usae train` does. The first process returns the model and the held-out activations."
     from usae.sae.config import make_config
 
     corpus, settings = read_corpus(args), training_settings(args)
-    make_config(10**6, len(corpus.languages), **settings).view_weights(
-        corpus.languages
-    )  # bad settings fail before torch loads
+    # Bad settings fail before torch loads.
+    make_config(10**6, len(corpus.languages), **settings).view_weights(corpus.languages)
 
     import usae
     from usae.activations.collect import model_width
@@ -71,7 +85,7 @@ def train_and_report(args: Namespace) -> "tuple[UniversalSAE, Activations] | Non
     from usae.distributed import join, leave
     from usae.hardware import pick_device
     from usae.sae import runs
-    from usae.sae.training import check_run
+    from usae.sae.training import check_run, train_to_end
 
     out = args.out or Path("runs") / Path(corpus.name).name.split(".")[0]
     given = {
@@ -92,9 +106,7 @@ def train_and_report(args: Namespace) -> "tuple[UniversalSAE, Activations] | Non
 
     training, test = usae.collect(corpus, **collecting).split(args.test_share)
     running = {name: getattr(args, name) for name in ("overwrite", "checkpoint_seconds", "device", "backend")}
-    sae = usae.train(training, out=out, **running, **settings)
-    if not sae.is_finished:
-        raise KeyboardInterrupt
+    sae = train_to_end(training, out=out, **running, **settings)
     if args.baselines != "none" and len(sae.views) > 1:  # all the processes train the baselines
         from usae.analysis.baselines import fit_baselines
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['check_lengths', 'Corpus']
 
-# %% ../../nbs/corpora/00_corpus.ipynb #15e59b62
+# %% ../../nbs/corpora/00_corpus.ipynb #221b946c
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from html import escape
@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 
 from ..errors import InputError, check_choice
+from ..markup import short, verbatim
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,7 +41,7 @@ def check_lengths(source: str, lengths: Mapping[str, int]) -> None:
             "with an empty row where a translation is missing."
         )
 
-# %% ../../nbs/corpora/00_corpus.ipynb #df73ef09
+# %% ../../nbs/corpora/00_corpus.ipynb #1e10b04c
 class Corpus:
     "`corpus[language]` is a list of texts, `corpus[i]` one row, and `corpus[a:b]` a smaller corpus."
 
@@ -125,11 +126,9 @@ class Corpus:
 
     def _repr_html_(self) -> str:
         def line(tag: str, cells: Iterable[str]) -> str:
-            short = (cell if len(cell) <= 160 else cell[:159] + "…" for cell in cells)
             start = f'<{tag} dir="auto" style="text-align:start">'
-            return "<tr>" + "".join(f"{start}{escape(cell)}</{tag}>" for cell in short) + "</tr>"
+            return "<tr>" + "".join(f"{start}{escape(short(cell, 160))}</{tag}>" for cell in cells) + "</tr>"
 
         rows = [line("td", [self.groups[row], *self[row].values()]) for row in range(min(len(self), 3))]
         table = f"<table>{line('th', ['group', *self.languages])}{''.join(rows)}</table>"
-        # The classes stop Jupyter from typesetting the text between two dollar signs.
-        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{escape(repr(self))}</p>{table}</div>'
+        return verbatim(f"<p>{escape(repr(self))}</p>{table}")

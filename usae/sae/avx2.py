@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['pack', 'multiply']
 
-# %% ../../nbs/sae/02a_avx2.ipynb #6b456710
+# %% ../../nbs/sae/02a_avx2.ipynb #81e2c003
+from collections.abc import Callable
 from itertools import product
 from typing import Any
 
@@ -44,7 +45,7 @@ def _packed(x: np.ndarray) -> np.ndarray:
         halves[panel, chunk, _STEPS, row, 1] = -NARROW_PEAK * second
     return packed
 
-# %% ../../nbs/sae/02a_avx2.ipynb #5782b762
+# %% ../../nbs/sae/02a_avx2.ipynb #b0057889
 _BYTES, _SHORTS, _INTS = (ir.VectorType(ir.IntType(bits), 256 // bits) for bits in (8, 16, 32))
 
 
@@ -110,10 +111,10 @@ def _multiply(table: np.ndarray, packed: np.ndarray, out: np.ndarray) -> None:
                 _tile(steps, packed, results, feature, panel)
 
 
-def multiply(table: Tensor, packed: np.ndarray, buffer: Tensor) -> Tensor:
-    "`table @ x.T` for `pack(x)`, in the int32 `buffer`, with extra columns up to a multiple of 16."
+def multiply(table: Tensor, packed: np.ndarray, scratch: Callable[..., Tensor]) -> Tensor:
+    "`table @ x.T` for `pack(x)`, with extra columns up to a multiple of 16. `scratch(*shape)` gives int32 memory."
     if table.shape[1] > packed.shape[1] * CHUNK:
         raise ValueError("The table is wider than the packed rows.")
-    shape = -(-len(table) // 4) * 4, len(packed), 16
-    _multiply(table.contiguous().numpy(), packed, buffer.resize_(shape).numpy())
-    return buffer[: len(table)].flatten(1)
+    out = scratch(-(-len(table) // 4) * 4, len(packed), 16)
+    _multiply(table.contiguous().numpy(), packed, out.numpy())
+    return out[: len(table)].flatten(1)

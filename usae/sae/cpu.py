@@ -11,11 +11,11 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 from torch import Tensor
-from .products import Multiplier, Rounded, is_narrow, rounded, share_threads
 
 from ..hardware import fast_product
 from . import kernels
 from .codes import Codes
+from .products import Multiplier, Rounded, is_narrow, rounded, share_threads
 from .tables import Table, corrected
 
 # %% ../../nbs/sae/03_cpu.ipynb #ff9ad35a

@@ -13,7 +13,6 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
-from .products import Multiplier
 
 from ..distributed import gather, rank, total, world_size
 from ..errors import InputError, check_choice
@@ -22,6 +21,7 @@ from . import losses
 from .codes import Codes
 from .cpu import CpuTable
 from .model import UniversalSAE, adapt
+from .products import Multiplier
 from .tables import Table, Weights, adam_step
 
 # %% ../../nbs/sae/11_engine.ipynb #8d2c1fd3
@@ -61,7 +61,7 @@ def _global_top(codes: Codes, group_size: int, budget: int) -> Codes:
     cuts = torch.cat(gather(mine), 1).topk(budget, sorted=False).values.amin(1)
     return replace(codes, values=codes.values * (codes.values >= cuts[groups]))
 
-# %% ../../nbs/sae/11_engine.ipynb #188b9738
+# %% ../../nbs/sae/11_engine.ipynb #1d7d034b
 # A term of your own, from the batch, its codes and `decode(codes, shift)`, which decodes into the view `shift` on.
 ExtraLoss = Callable[[Tensor, Codes, Callable[[Codes, int], Tensor]], Tensor]
 
@@ -85,13 +85,12 @@ class Engine:
         self.decoder = kind(sae.W_dec[:, self.share].flatten(0, 1).to(device))
         small = {"b_enc": sae.b_enc[self.share], "b_dec": sae.b_dec, "down": sae.down, "up": sae.up}
         self.small = {name: Weights(values.to(device, copy=True).requires_grad_()) for name, values in small.items()}
-        self.silent = torch.zeros(
-            len(self.encoder.values), dtype=torch.long, device=device
-        )  # steps since each feature fired
+        # Steps since each feature fired.
+        self.silent = torch.zeros(len(self.encoder.values), dtype=torch.long, device=device)
         self.mean, self.scale = sae.mean[:, None].to(device), sae.scale[:, None, None].to(device)
         self.view_weights = torch.tensor(self.config.view_weights(sae.views), device=device)
         self.focus = None if focus is None else _Focus(focus.to(device), product)
-        # Drawing fresh noise would take a tenth of a step. A slice of this, from a random start, is as good.
+        # Drawing fresh noise at every step is slow. A slice of this, from a random start, is as good.
         size = 2**20 + self.n_views * self.config.batch_size * sae.width if self.config.noise else 0
         self.noise = (
             torch.randn(size, generator=torch.Generator().manual_seed(self.config.seed + 1))

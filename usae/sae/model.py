@@ -30,7 +30,7 @@ from .cpu import Screen
 from .export import stock_sae
 from .hub import Shared
 
-# %% ../../nbs/sae/09_model.ipynb #c986407c
+# %% ../../nbs/sae/09_model.ipynb #da269e7d
 def adapt(decoded: Tensor, down: Tensor, up: Tensor) -> Tensor:
     "Add a view's low-rank part to what the shared decoder gave."
     return decoded + decoded @ down @ up if down.shape[-1] else decoded
@@ -179,10 +179,18 @@ class UniversalSAE(nn.Module, Shared):
             return decoded
         return decoded * x.norm(dim=-1, keepdim=True).to(decoded) * float(self.scale[self.index(view)])
 
+    def reconstruct(self, codes: Codes, x: Tensor, view: str | None = None) -> Tensor:
+        "What `codes` predict for the `[rows, width]` activations `x` of `view`."
+        return self.rescaled(self.decode(codes, view).to(x.device), x, view)
+
     def forward(self, x: Tensor, view: str | None = None) -> Tensor:
         "The reconstruction of `[..., width]` activations."
-        decoded = self.decode(self.encode_sparse(x.reshape(-1, x.shape[-1]), view), view)
-        return self.rescaled(decoded.view(x.shape).to(x.device), x, view)
+        rows = x.reshape(-1, x.shape[-1])
+        return self.reconstruct(self.encode_sparse(rows, view), rows, view).view(x.shape)
+
+    def has_seen(self, acts: Activations) -> np.ndarray:
+        "Which texts of `acts` it was trained on."
+        return acts.duplicates(np.isin(acts.ids, self.seen.cpu().numpy()))
 
     def stream(self, vectors: Vectors, view: str | None = None) -> Iterator[tuple[Vectors, Codes]]:
         "Runs of whole texts, each with the codes of its vectors."

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['share_threads', 'is_narrow', 'Rounded', 'rounded', 'Multiplier']
 
-# %% ../../nbs/sae/02b_products.ipynb #2af43ab0
+# %% ../../nbs/sae/02b_products.ipynb #ce4259cf
+import math
 from typing import NamedTuple
 
 import numba
@@ -15,7 +16,7 @@ from torch import Tensor
 from ..hardware import int8_kernel
 from . import avx2, kernels
 
-# %% ../../nbs/sae/02b_products.ipynb #b8152eea
+# %% ../../nbs/sae/02b_products.ipynb #0ba108c1
 def share_threads() -> None:
     "Use as many threads as torch does. Numba resets torch's count when it first starts."
     threads = torch.get_num_threads()
@@ -58,11 +59,17 @@ class Multiplier:
         self.packed = avx2.pack(self.x) if dtype == torch.int8 and is_narrow() else None
         self.buffer = torch.empty(0, dtype=torch.int32 if dtype == torch.int8 else dtype)
 
+    def _scratch(self, *shape: int) -> Tensor:
+        "Memory that is kept between calls, because fresh memory is slow to touch."
+        if len(self.buffer) < math.prod(shape):
+            self.buffer = self.buffer.new_empty(math.prod(shape))
+        return self.buffer[: math.prod(shape)].view(shape)
+
     def raw(self, table: Tensor) -> Tensor:
         "`[rows of table, rows of x or more]` before scaling, in int32 or fp32. The next call may overwrite it."
         if self.packed is not None:
-            return avx2.multiply(table, self.packed, self.buffer)
-        out = self.buffer.resize_(len(table), len(self.x))
+            return avx2.multiply(table, self.packed, self._scratch)
+        out = self._scratch(len(table), len(self.x))
         if table.dtype == torch.int8:
             return torch._int_mm(table, self.x.T, out=out)
         return torch.mm(table, self.x.T, out=out).float()

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['XLMR', 'SMOL', 'GPT2', 'SHARES', 'SETUPS', 'Texts', 'Task', 'Setup', 'setup', 'histories']
 
-# %% ../../nbs/studies/00_thesis.ipynb #47bedf49
+# %% ../../nbs/studies/00_thesis.ipynb #168fb74b
 import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
@@ -21,9 +21,9 @@ from ..files import cache_dir, digest, locked
 from ..profiles import profile_name
 from ..sae.config import make_config
 from ..sae.model import UniversalSAE
-from ..sae.training import train
+from ..sae.training import train_to_end
 
-# %% ../../nbs/studies/00_thesis.ipynb #00aec481
+# %% ../../nbs/studies/00_thesis.ipynb #3642feb9
 XLMR, SMOL, GPT2 = "FacebookAI/xlm-roberta-base", "HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"
 SHARES = {"en": 100.0, "es": 20.0, "lv": 3.0}  # assumed
 
@@ -100,9 +100,7 @@ class Setup:
             config = make_config(acts.width, len(acts.views), seed=seed, **settings)
             folder = cache_dir() / "thesis" / digest([acts.fingerprint, asdict(config), "steps" in settings])
             with locked(folder, wait=True):
-                models.append(train(acts, out=folder / "run", seed=seed, **settings))
-            if not models[-1].is_finished:
-                raise KeyboardInterrupt
+                models.append(train_to_end(acts, out=folder / "run", seed=seed, **settings))
         return models
 
 # %% ../../nbs/studies/00_thesis.ipynb #db5df9fe

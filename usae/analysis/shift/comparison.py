@@ -28,7 +28,7 @@ from ...corpora.images import Images
 from ...errors import InputError
 from ...progress import note
 
-# %% ../../../nbs/analysis/30_comparison.ipynb #d94b7462
+# %% ../../../nbs/analysis/30_comparison.ipynb #ce33746b
 def spread(texts: Sequence[str], n: int) -> list[str]:
     "At most `n` of `texts`, evenly spaced."
     return [texts[i] for i in np.linspace(0, len(texts) - 1, min(n, len(texts))).astype(int)]
@@ -36,7 +36,7 @@ def spread(texts: Sequence[str], n: int) -> list[str]:
 
 def _apart(texts: list[str], groups: Sequence[str]) -> tuple[list[str], list[str]]:
     "Training and test texts, split as activations are."
-    rows = Activations.from_tensors({"text": np.zeros((len(texts), 1))}, groups, {"text": texts})
+    rows = Activations.of_texts({"text": texts}, groups)
     training, test = ((each.texts or {})["text"] for each in rows.split())
     if len(test) < 2:
         raise InputError(f"{len(texts)} texts are too few to train SAEs and test them: give more, or give the SAEs.")

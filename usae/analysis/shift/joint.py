@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PROMPTS', 'TRAINING', 'NEW_IMAGES', 'NEW_CLASSES', 'split_images', 'Rows', 'join_views']
 
-# %% ../../../nbs/analysis/29_joint.ipynb #208ba540
+# %% ../../../nbs/analysis/29_joint.ipynb #d2f8ee5f
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -29,7 +29,7 @@ from ...corpora.corpus import Corpus
 from ...corpora.images import Images
 from ...errors import InputError
 from ...sae.model import UniversalSAE
-from ...sae.training import train
+from ...sae.training import train_to_end
 
 # %% ../../../nbs/analysis/29_joint.ipynb #950bcd1a
 PROMPTS = (
@@ -164,7 +164,7 @@ def _features(sae: UniversalSAE, rows: Rows, labels: dict[str, Tensor], names: S
         }
     )
 
-# %% ../../../nbs/analysis/29_joint.ipynb #9f2dd316
+# %% ../../../nbs/analysis/29_joint.ipynb #afe17cc8
 def join_views(
     base: LanguageModel,
     other: LanguageModel,  # a vision-language model
@@ -197,9 +197,10 @@ def join_views(
     }
     views[IMAGE] = torch.cat([_half_means(tokens[point].take([i]).read(), random) for i in training])
     acts, settings = Activations.from_tensors(views), {"validation_share": 0} | settings
-    saes = {"USAE": train(acts, **settings), "USAE, shuffled pairs": train(acts, shuffle_pairs=True, **settings)}
-    if not all(sae.is_finished for sae in saes.values()):
-        raise KeyboardInterrupt
+    saes = {
+        "USAE": train_to_end(acts, **settings),
+        "USAE, shuffled pairs": train_to_end(acts, shuffle_pairs=True, **settings),
+    }
     rows, labels = (
         Rows(tokens[point].means(), classes, split),
         {view: each[point].mean(1) for view, each in prompted.items()},

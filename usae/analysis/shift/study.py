@@ -26,7 +26,7 @@ from .tables import Tables
 from .texts import compare_losses, compare_texts
 from ...corpora.images import Images, load_images
 from ...corpora.load import load_corpus
-from ...files import cache_dir, digest, locked, writing
+from ...files import cache_dir, digest, locked
 from ...profiles import profile_name
 
 # %% ../../../nbs/analysis/32_study.ipynb #5ff2d462
@@ -111,7 +111,7 @@ SETUPS = {
     ),
 }
 
-# %% ../../../nbs/analysis/32_study.ipynb #596fe3a2
+# %% ../../../nbs/analysis/32_study.ipynb #1ec6ac25
 class Study:
     "The data, models and results of a set-up; by default, of the one that `USAE_PROFILE` names."
 
@@ -160,7 +160,7 @@ class Study:
         saes = [self.setup.layers, self.setup.releases, self.setup.training, self.training_texts]
         key = [usae.__version__, [(model.revision, model.precision) for model in self.models], saes, inputs]
         folder = cache_dir() / "shift" / f"{name}-{digest(key)}"
-        with writing(folder), locked(folder, wait=True):
+        with locked(folder, wait=True):
             if not Tables.is_saved(folder):
                 compute().save(folder)
         return Tables.load(folder)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Suite', 'train_suite', 'load_suite', 'checked_suite']
 
-# %% ../../../nbs/analysis/22_suite.ipynb #43bb1079
+# %% ../../../nbs/analysis/22_suite.ipynb #224dffe5
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -16,15 +16,15 @@ from ...activations.hooks import Point, check_layers
 from ...activations.models import LanguageModel
 from ...corpora.corpus import Corpus
 from ...errors import InputError
-from ...files import cache_dir, digest, locked, writing
+from ...files import cache_dir, digest, locked
 from ...progress import progress
 from ...sae import runs
 from ...sae.config import make_config
 from ...sae.interop import as_sae
 from ...sae.model import UniversalSAE, load
-from ...sae.training import train
+from ...sae.training import train_to_end
 
-# %% ../../../nbs/analysis/22_suite.ipynb #6e42ee6b
+# %% ../../../nbs/analysis/22_suite.ipynb #92456932
 Suite = dict[Point, UniversalSAE]
 
 
@@ -33,12 +33,11 @@ def train_suite(model: LanguageModel, texts: Sequence[str], points: Sequence[Poi
     make_config(model.config.hidden_size, 1, **settings)  # refuse a bad setting before collecting
     root = cache_dir() / "suites" / digest([model.revision, model.precision, list(texts), settings])
     folders = {point: root / f"{point.site}-{point.layer}" for point in points}
-    with writing(root), locked(root, wait=True):
+    with locked(root, wait=True):
         if missing := [point for point in points if not runs.is_finished(folders[point])]:
             found = collect_points(Corpus({"text": texts}), model, missing, pool="token", cache=root / "activations")
             for point in progress(missing, "Training SAEs"):
-                if not train(found.pop(point), out=folders[point], **settings).is_finished:
-                    raise KeyboardInterrupt  # `train` absorbed it to save a checkpoint
+                train_to_end(found.pop(point), out=folders[point], **settings)
             shutil.rmtree(root / "activations")
     return {point: load(folder) for point, folder in folders.items()}
 

@@ -5,15 +5,16 @@
 # %% auto #0
 __all__ = ['Tables']
 
-# %% ../../../nbs/analysis/23_tables.ipynb #74d5d4fe
+# %% ../../../nbs/analysis/23_tables.ipynb #efdee606
 from html import escape
 from pathlib import Path
 
 import pandas as pd
 
 from ...files import atomic, damaged, read_json, write_json
+from ...markup import verbatim
 
-# %% ../../../nbs/analysis/23_tables.ipynb #c2bf8442
+# %% ../../../nbs/analysis/23_tables.ipynb #18ef0b70
 class Tables(dict[str, pd.DataFrame]):
     "DataFrames by name."
 
@@ -46,4 +47,4 @@ class Tables(dict[str, pd.DataFrame]):
             f"<h4>{escape(name)}</h4>{table.to_html(max_rows=6, float_format='{:.3g}'.format)}"
             for name, table in self.items()
         )
-        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+        return verbatim("".join(parts))

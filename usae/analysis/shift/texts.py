@@ -39,7 +39,7 @@ from ...progress import progress
 from ...sae.codes import Codes
 from ...sae.model import UniversalSAE
 
-# %% ../../../nbs/analysis/25_texts.ipynb #525adf7a
+# %% ../../../nbs/analysis/25_texts.ipynb #7cbe9943
 class _Fidelity:
     "Running sums for one SAE in one condition."
 
@@ -49,7 +49,7 @@ class _Fidelity:
 
     def add(self, x: Tensor, base: Tensor) -> Codes:
         codes = self.sae.encode_sparse(x)
-        decoded, norms = self.sae.rescaled(self.sae.decode(codes), x), x.norm(dim=1)
+        decoded, norms = self.sae.reconstruct(codes, x), x.norm(dim=1)
         self.unexplained.add(x, decoded)
         self.relative += float(((decoded - x).norm(dim=1) / norms.clamp(min=1e-12)).square().sum())
         self.entries += len(codes.values)
