@@ -17,6 +17,8 @@ import torch
 from torch.testing import assert_close
 
 import usae
+from usae.activations.collect import DEFAULT_MODEL
+from usae.activations.models import identify, load_config
 from usae.errors import DivergedError, LimitError, StorageError
 from usae.sae.training import Trainer
 
@@ -176,9 +178,18 @@ def train_under_a_cap():
     assert usae.train(acts, n_features=32768, steps=2, device="cpu").is_finished  # what is accepted does fit
 
 
+def load_under_a_cap():
+    load_config(*identify(DEFAULT_MODEL))  # loads the libraries
+    cap = psutil.Process().memory_info().vms + 600 * 10**6
+    resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
+    with pytest.raises(LimitError, match=r"needs about 1.11 GB of memory"):
+        usae.load_model(DEFAULT_MODEL, precision="fp32", device="cpu")
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces this cap")
-def test_memory_is_checked_first():
-    assert in_child(train_under_a_cap) == 0
+@pytest.mark.parametrize("work", [train_under_a_cap, load_under_a_cap])
+def test_memory_is_checked_first(work):
+    assert in_child(work) == 0
 
 
 def test_disk_is_checked_first(tiny_model, straight, tmp_path, monkeypatch):

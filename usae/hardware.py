@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['pick_device', 'fast_float', 'int8_kernel', 'fast_product', 'free_memory', 'check_memory']
 
-# %% ../nbs/basics/03_hardware.ipynb #c1e90b28
+# %% ../nbs/basics/03_hardware.ipynb #03e50b6f
 import os
+import sys
 from functools import cache
 from pathlib import Path
 
@@ -55,7 +56,14 @@ def fast_product(device: torch.device) -> torch.dtype:
     "The fastest format for the encoder product: int8 on CPUs that have a kernel for it, else `fast_float`."
     return torch.int8 if device.type == "cpu" and int8_kernel() else fast_float(device)
 
-# %% ../nbs/basics/03_hardware.ipynb #7bff4b74
+# %% ../nbs/basics/03_hardware.ipynb #dd2cf9c4
+def _free_addresses() -> int:
+    process = psutil.Process()
+    if hasattr(psutil, "RLIMIT_AS") and (space := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
+        return space - process.memory_info().vms
+    return sys.maxsize
+
+
 def free_memory(device: torch.device) -> int:
     "Bytes that this process may still allocate on `device`."
     if device.type == "cuda":
@@ -64,20 +72,17 @@ def free_memory(device: torch.device) -> int:
             + torch.cuda.memory_reserved(device)
             - torch.cuda.memory_allocated(device)
         )
-    process = psutil.Process()
-    limits = [psutil.virtual_memory().available]
+    limits = [psutil.virtual_memory().available, _free_addresses()]
     for path in (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes")):
         if path.exists() and (cap := path.read_text().strip()).isdigit():
-            used = process.memory_info()
+            used = psutil.Process().memory_info()
             limits.append(int(cap) - used.rss + used.shared)  # file pages can be dropped
-    if hasattr(psutil, "RLIMIT_AS") and (space := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
-        limits.append(space - process.memory_info().vms)
     return min(limits)
 
 
-def check_memory(needed: float, device: torch.device, cure: str) -> None:
-    "Refuse a job that needs more bytes than are free."
-    if needed > (free := free_memory(device)):
+def check_memory(needed: float, device: torch.device, cure: str, is_mapped: bool = False) -> None:
+    "Refuse a job that needs more bytes than are free. A mapped file needs only addresses."
+    if needed > (free := _free_addresses() if is_mapped else free_memory(device)):
         raise LimitError(
             f"This needs about {needed / 1e9:.3g} GB of memory on {device}, and {free / 1e9:.3g} GB is free: {cure}."
         )

@@ -5,10 +5,12 @@
 # %% auto #0
 __all__ = ['PRECISIONS', 'pick_precision', 'identify', 'LanguageModel', 'load_config', 'load_model']
 
-# %% ../../nbs/activations/00_models.ipynb #9c066bd4
+# %% ../../nbs/activations/00_models.ipynb #dee3883b
+import gc
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
@@ -18,7 +20,7 @@ import torch
 
 from ..errors import InputError, check_choice
 from ..files import digest
-from ..hardware import fast_float, pick_device
+from ..hardware import check_memory, fast_float, free_memory, pick_device
 
 # %% ../../nbs/activations/00_models.ipynb #64cdb5b6
 PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16}
@@ -93,7 +95,7 @@ class LanguageModel:
     def __repr__(self) -> str:
         return f"LanguageModel({self.name}, {self.config.num_hidden_layers} layers, {self.precision})"
 
-# %% ../../nbs/activations/00_models.ipynb #a4c309e0
+# %% ../../nbs/activations/00_models.ipynb #80fb3a93
 @contextmanager
 def _loading(name: str) -> Iterator[None]:
     "Silence transformers' report on the unused head, and shorten its errors."
@@ -130,6 +132,17 @@ def load_config(name: str, revision: str) -> Any:
         return AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=False)
 
 
+def _make_room(loader: Any, config: Any, dtype: torch.dtype, device: torch.device) -> None:
+    "Refuse a model that cannot fit, before its weights are fetched."
+    with torch.device("meta"):
+        needed = loader.from_config(deepcopy(config), trust_remote_code=False).num_parameters() * dtype.itemsize
+    is_mapped = device.type == "cpu" and dtype == (config.dtype or torch.float32)  # the files are used as they are
+    if needed > free_memory(device):
+        _load.cache_clear()
+        gc.collect()
+    check_memory(needed, device, f"use a smaller model{' or precision bf16' * (dtype == torch.float32)}", is_mapped)
+
+
 @lru_cache(maxsize=2)
 def _load(name: str, revision: str, precision: str, device: torch.device, head: bool) -> LanguageModel:
     import transformers as hf
@@ -141,6 +154,7 @@ def _load(name: str, revision: str, precision: str, device: torch.device, head: 
         options["attn_implementation"] = "eager"  # the fused kernels skip Gemma 2's soft cap
     with _loading(name):
         loader = with_head if head else hf.AutoModel
+        _make_room(loader, config, PRECISIONS[precision], device)
         module, report = loader.from_pretrained(name, revision=revision, trust_remote_code=False, **options)
         tokenizer = hf.AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False)
     if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
