@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import psutil
 import torch
 from scipy.sparse import vstack
 
@@ -74,7 +75,8 @@ def time_search(acts: usae.Activations, folder: Path, with_model: bool) -> None:
         lambda query: index.search(query[0], top=10, vectors=query[1]),
         queries,
     )
-    print(f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9:.2f} GB")
+    peak, now = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024, psutil.Process().memory_info()
+    print(f"Peak memory: {peak / 1e9:.2f} GB. Now, without mapped files: {(now.rss - now.shared) / 1e9:.2f} GB")
 
     # The others rank, and explain nothing. SciPy's matrix repeats 2,500 texts' codes, to spare encoding all again.
     def code(query: Any) -> np.ndarray:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SEGMENT', 'encode_words', 'Segment', 'Hit', 'Hits', 'SearchIndex', 'check_query']
 
-# %% ../../nbs/analysis/11_search.ipynb #1911ca2e
+# %% ../../nbs/analysis/11_search.ipynb #85f555b7
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -31,8 +31,9 @@ from ..sae.codes import Codes
 from ..sae.interop import LensSAE, as_sae
 from ..sae.kernels import bucket
 from ..sae.model import UniversalSAE
+from ..sae.products import share_threads
 
-# %% ../../nbs/analysis/11_search.ipynb #b341e042
+# %% ../../nbs/analysis/11_search.ipynb #456e8a0a
 SEGMENT = 2**16  # vectors, and so at most this many texts
 
 
@@ -51,7 +52,7 @@ def encode_words(sae: UniversalSAE, vectors: Vectors, view: str) -> tuple[Codes,
     return Codes.stack(parts), np.concatenate(words)
 
 
-@numba.njit(cache=__name__ != "__main__", fastmath=True)
+@numba.njit(cache=__name__ != "__main__", fastmath=True, parallel=True)
 def _add_products(
     starts: np.ndarray,
     text_starts: np.ndarray,
@@ -59,19 +60,20 @@ def _add_products(
     values: np.ndarray,
     features: np.ndarray,
     weights: np.ndarray,
-    out: np.ndarray,
+    out: np.ndarray,  # [parts, texts]: each part adds up some of the features
 ) -> None:
-    for feature, weight in zip(features, weights):
-        owners, amounts = (
-            texts[text_starts[feature] : text_starts[feature + 1]],
-            values[starts[feature] : starts[feature + 1]],
-        )
-        if len(owners):
-            for i in range(len(owners)):
-                out[owners[i]] += weight * np.float32(amounts[i])
-        else:
-            for i in range(len(amounts)):
-                out[i] += weight * np.float32(amounts[i])
+    for part in numba.prange(len(out)):
+        sums = out[part]
+        for at in range(part * len(features) // len(out), (part + 1) * len(features) // len(out)):
+            feature, weight = features[at], weights[at]
+            owners = texts[text_starts[feature] : text_starts[feature + 1]]
+            amounts = values[starts[feature] : starts[feature + 1]]
+            if len(owners):
+                for i in range(len(owners)):
+                    sums[owners[i]] += weight * np.float32(amounts[i])
+            else:
+                for i in range(len(amounts)):
+                    sums[i] += weight * np.float32(amounts[i])
 
 
 @numba.njit(cache=__name__ != "__main__")
@@ -87,7 +89,7 @@ def _entries(
             found[i] = starts[feature] + at
     return found
 
-# %% ../../nbs/analysis/11_search.ipynb #8d891e46
+# %% ../../nbs/analysis/11_search.ipynb #4e86772e
 @dataclass
 class Segment:
     "The codes of a run of texts, ordered by feature and then by text."
@@ -101,19 +103,12 @@ class Segment:
     text_starts: np.ndarray  # [features + 1]: where each feature's `texts` begin
     texts: np.ndarray  # none for a common feature, which has an entry for every text
 
-    def add_products(
-        self, features: np.ndarray, weights: np.ndarray, out: np.ndarray, values: np.ndarray | None = None
-    ) -> None:
-        "Add to each text's place in `out` the weighted sum of its `features`."
-        _add_products(
-            self.starts,
-            self.text_starts,
-            self.texts,
-            self.values if values is None else values,
-            features,
-            weights,
-            out[self.first :],
-        )
+    def products(self, features: np.ndarray, weights: np.ndarray, squared: bool = False) -> np.ndarray:
+        "For each text, the weighted sum of its values for `features`, or of their squares."
+        values = np.square(self.values, dtype=np.float32) if squared else self.values
+        out = np.zeros((4, self.size), np.float32)
+        _add_products(self.starts, self.text_starts, self.texts, values, features, weights, out)
+        return out.sum(0)
 
 
 def _invert(sae: UniversalSAE, vectors: Vectors, view: str) -> dict[str, torch.Tensor]:
@@ -245,7 +240,7 @@ class Hits:
         body = "".join(f"<tr>{row}</tr>" for row in [head, *rows])
         return verbatim(f"<p>{escape(self.title)}</p><table>{body}</table>")
 
-# %% ../../nbs/analysis/11_search.ipynb #526a203b
+# %% ../../nbs/analysis/11_search.ipynb #b046f233
 class SearchIndex:
     "Texts in one or more languages, which need not be translations of each other."
 
@@ -276,15 +271,12 @@ class SearchIndex:
                 self.segments[view] = _segments(reader, acts, view, folder)
         counts = sum(segment.counts for segments in self.segments.values() for segment in segments)
         self.idf = (np.log((1 + len(self)) / (1 + counts)) + 1).astype(np.float32)
-        self.lengths = {view: self._lengths(view) for view in self.texts}
+        squares = {view: self._products(view, np.arange(len(self.idf)), self.idf**2, True) for view in self.texts}
+        self.lengths = {view: np.sqrt(each).clip(1e-9) for view, each in squares.items()}
 
-    def _lengths(self, view: str) -> np.ndarray:
-        squares = np.zeros(len(self.texts[view]), np.float32)
-        for segment in self.segments[view]:
-            segment.add_products(
-                np.arange(len(self.idf)), self.idf**2, squares, np.square(segment.values, dtype=np.float32)
-            )
-        return np.sqrt(squares).clip(1e-9)
+    def _products(self, view: str, features: np.ndarray, weights: np.ndarray, squared: bool = False) -> np.ndarray:
+        share_threads()
+        return np.concatenate([segment.products(features, weights, squared) for segment in self.segments[view]])
 
     def __len__(self) -> int:
         return sum(map(len, self.texts.values()))
@@ -315,10 +307,7 @@ class SearchIndex:
         query_words = np.array([query[start:end] for start, end, _ in vectors.spans[vectors.rows()]], object)[words]
         hits = []
         for name in among:
-            scores = np.zeros(len(self.texts[name]), np.float32)
-            for segment in self.segments[name]:
-                segment.add_products(features, weights, scores)
-            scores /= self.lengths[name]
+            scores = self._products(name, features, weights) / self.lengths[name]
             rows = np.argpartition(-scores, min(top, len(scores)) - 1)[:top]
             hits += [
                 self._hit(name, int(row), features, weights, query_words) for row in np.sort(rows) if scores[row] > 0
