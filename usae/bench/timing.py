@@ -24,7 +24,7 @@ from .contenders import Contender, DenseTorch, Product, SaeLens, Shape, Sparsify
 from ..hardware import check_memory, fast_float, free_memory, pick_device
 from ..progress import progress
 
-# %% ../../nbs/bench/01_timing.ipynb #ad52e4f4
+# %% ../../nbs/bench/01_timing.ipynb #039054f7
 SUITES = {
     "tiny": [Shape(64, 512, 8, views, dead, vectors=128) for views, dead in [(1, 0.0), (2, 0.1)]],
     "headline": [Shape(), Shape(views=2)],
@@ -75,6 +75,7 @@ def peak_bytes(work: Callable[[], Any], device: torch.device) -> tuple[Any, int]
         torch.cuda.reset_peak_memory_stats(device)
         before = torch.cuda.memory_allocated(device)
         return work(), torch.cuda.max_memory_allocated(device) - before
+    psutil.heap_trim()  # or else `work` reuses freed memory unseen
     process, finished = psutil.Process(), Event()
     samples = [process.memory_info().rss]
 
