@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['SEGMENT', 'encode_words', 'Segment', 'Hit', 'Hits', 'SearchIndex', 'check_query']
 
-# %% ../../nbs/analysis/11_search.ipynb #85f555b7
+# %% ../../nbs/analysis/11_search.ipynb #ced0b0e7
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -240,7 +241,7 @@ class Hits:
         body = "".join(f"<tr>{row}</tr>" for row in [head, *rows])
         return verbatim(f"<p>{escape(self.title)}</p><table>{body}</table>")
 
-# %% ../../nbs/analysis/11_search.ipynb #b046f233
+# %% ../../nbs/analysis/11_search.ipynb #38bad95e
 class SearchIndex:
     "Texts in one or more languages, which need not be translations of each other."
 
@@ -299,7 +300,7 @@ class SearchIndex:
         for name in among:
             check_choice("language", name, self.languages)
         vectors = self.sae.embed([query]) if vectors is None else vectors
-        view = self.sae.views[0] if len(self.sae.views) == 1 else language or self._nearest_view(vectors)
+        view = self.sae.views[0] if len(self.sae.views) == 1 else language or self._guess(query, vectors)
         code, words = encode_words(self.sae, vectors, view)
         features = code.features.numpy()
         weighted = code.values.numpy() * self.idf[features]
@@ -314,8 +315,21 @@ class SearchIndex:
             ]
         return Hits(query, view, sorted(hits, key=lambda hit: -hit.score))
 
-    def _nearest_view(self, vectors: Vectors) -> str:
-        return self.sae.views[int((self.sae.mean.cpu() - vectors.read().mean(0)).norm(dim=1).argmin())]
+    @cached_property
+    def _spelling(self) -> Any:
+        "Tells the indexed languages apart by their runs of one to three letters."
+        from sklearn.feature_extraction.text import CountVectorizer
+        from sklearn.naive_bayes import MultinomialNB
+        from sklearn.pipeline import make_pipeline
+
+        samples = [" ".join(text[:200] for text in texts[:: 1 + len(texts) // 300]) for texts in self.texts.values()]
+        guesser = make_pipeline(CountVectorizer(analyzer="char_wb", ngram_range=(1, 3)), MultinomialNB(alpha=0.1))
+        return guesser.fit(samples, list(self.texts))
+
+    def _guess(self, query: str, vectors: Vectors) -> str:
+        view = self.sae.views[int((self.sae.mean.cpu() - vectors.read().mean(0)).norm(dim=1).argmin())]
+        has_rivals = len(self.texts) > 1 and view in self.texts
+        return str(self._spelling.predict([query])[0]) if has_rivals else view
 
     def _hit(self, view: str, row: int, features: np.ndarray, weights: np.ndarray, query_words: np.ndarray) -> Hit:
         segment = next(each for each in self.segments[view] if row < each.first + each.size)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SUITES', 'machine', 'seconds', 'interleaved', 'peak_bytes', 'random_acts', 'time_steps', 'summarise']
 
-# %% ../../nbs/bench/01_timing.ipynb #c8a765b9
+# %% ../../nbs/bench/01_timing.ipynb #33d051d5
 import gc
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -22,7 +22,7 @@ import torch
 from ..activations.views import Activations
 from .contenders import Contender, DenseTorch, Product, SaeLens, Shape, Sparsify, Usae
 from ..hardware import check_memory, fast_float, free_memory, pick_device
-from ..progress import progress
+from ..progress import note, progress
 
 # %% ../../nbs/bench/01_timing.ipynb #039054f7
 SUITES = {
@@ -89,7 +89,7 @@ def peak_bytes(work: Callable[[], Any], device: torch.device) -> tuple[Any, int]
     finally:
         finished.set()
 
-# %% ../../nbs/bench/01_timing.ipynb #dfe4d9fa
+# %% ../../nbs/bench/01_timing.ipynb #3555fe9a
 def random_acts(shape: Shape) -> Activations:
     "Noisy copies of one set of random vectors, a copy for each view."
     shared = torch.randn(max(4 * shape.vectors // shape.views, 2 * shape.width), shape.width)
@@ -123,6 +123,8 @@ def time_steps(
     "A row for each shape and contender, with about `budget` seconds of timed steps at each shape."
     place = pick_device(device)
     peers: list[type[Contender]] = [kind for kind in (Sparsify, SaeLens) if kind.is_installed()]
+    for kind in {Sparsify, SaeLens} - set(peers):
+        note(f"{kind.name} is not installed, so it is not timed.")
     peers += [DenseTorch] if len(peers) < 2 or place.type != "cpu" else []
     for shape in shapes:
         check_memory(_peer_bytes(shape), place, "time smaller shapes")
