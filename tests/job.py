@@ -2,9 +2,11 @@
 
 import json
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import usae
+from usae.errors import Interrupted
 
 SETTINGS = {"n_features": 101, "k": 4, "k_aux": 4, "batch_size": 32, "steps": 40, "dead_after": 2, "device": "cpu"}
 
@@ -26,4 +28,5 @@ if __name__ == "__main__":
             if stop and record["step"] >= stop:
                 signal.raise_signal(signal.SIGINT)
 
-        run(sys.argv[1], folder, callback=interrupt, **settings)
+        with suppress(Interrupted):
+            run(sys.argv[1], folder, callback=interrupt, **settings)

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from unittest.mock import patch
 
 import pytest
 
@@ -48,6 +49,23 @@ def test_train_then_eval(tiny_model, tmp_path, capsys):
     assert json.loads(again.read_text())["table"]["USAE"] == pytest.approx(metrics["table"]["USAE"], rel=1e-3)
     assert main(["eval", str(run), "laws.csv", "--languages", "en", "de"]) == 1
 
+    # A second corpus of the same name gets a report of its own.
+    (tmp_path / "other").mkdir()
+    usae.load_corpus("sample")[300:340].to_frame().to_csv("other/laws.csv")
+    assert main(["eval", str(run), "other/laws.csv"]) == 0 and len(list(run.glob("evaluations/*/metrics.json"))) == 2
+
+    capsys.readouterr()
+    with patch("usae.files.open", create=True, side_effect=PermissionError(13, "Read-only file system")):
+        assert main(["eval", str(run), "other/laws.csv"]) == 0 and "USAE" in capsys.readouterr().out
+
+    # The stored run gives its own model and settings, and replacing it removes only its own files.
+    assert main(["train", "laws.csv", "--languages", "en", "lv"]) == 0 and capsys.readouterr().out == first
+    mine = [run / folder / "mine.txt" for folder in ("figures", "baselines", "baselines/shuffled", again.parent)]
+    for path in mine:
+        path.touch()
+    assert main([*command, "--k", "5", "--overwrite"]) == 0
+    assert all(path.exists() for path in mine) and not again.exists()
+
 
 @pytest.mark.parametrize(
     "arguments, message",
@@ -86,6 +104,16 @@ def test_demo(monkeypatch, tmp_path, capsys):
     shown = capsys.readouterr().out
     assert "dense, whitened" in shown and " * " in shown.split("\n  USAE\n")[1].split("plain SAE")[0]
     assert usae.load(tmp_path / "runs" / "demo").encode_texts(["el árbol"], "es").any()
+
+
+def test_a_headerless_file_is_not_read_as_lines(tiny_model, tmp_path, capsys):
+    corpus = usae.load_corpus("sample", ["en", "es"], limit=60)
+    lines = [f"{en}\t{es}\tcredit\n" for en, es in zip(corpus["en"], corpus["es"])]
+    (tmp_path / "spa.txt").write_text("".join(lines), encoding="utf-8")
+    command = ["train", "spa.txt", "--model", tiny_model, "--baselines", "none", *SMALL]
+    assert main(command) == 1 and "columns option" in capsys.readouterr().err
+    assert main([*command, "--columns", "en", "es"]) == 0 and usae.load("runs/spa").views == ["en", "es"]
+    assert main(["eval", "runs/spa", "spa.txt"]) == 1
 
 
 def modules_after(code):

@@ -25,12 +25,13 @@ CASES = {
 def folder(tiny_model, tmp_path_factory):
     "What two processes left behind: each case, a run that they stopped, and one that they took over."
     folder = tmp_path_factory.mktemp("two")
-    job.run(
-        tiny_model,
-        folder / "taken over",
-        callback=lambda row: row["step"] > 8 and signal.raise_signal(signal.SIGINT),
-        **EVERY_TERM,
-    )
+    with pytest.raises(KeyboardInterrupt):
+        job.run(
+            tiny_model,
+            folder / "taken over",
+            callback=lambda row: row["step"] > 8 and signal.raise_signal(signal.SIGINT),
+            **EVERY_TERM,
+        )
     assert not usae.load(folder / "taken over" / "run").is_finished
     jobs = [(name, settings, 0) for name, settings in CASES.items()] + [
         ("stopped", EVERY_TERM, 8),

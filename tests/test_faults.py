@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import job
 import psutil
@@ -47,9 +48,11 @@ def contents(folder):
 
 
 def interrupted(model, folder):
-    return job.run(
-        model, folder, callback=lambda row: row["step"] > 4 and signal.raise_signal(signal.SIGINT), **EVERY_STEP
-    )
+    with pytest.raises(KeyboardInterrupt) as caught:
+        job.run(
+            model, folder, callback=lambda row: row["step"] > 4 and signal.raise_signal(signal.SIGINT), **EVERY_STEP
+        )
+    return caught.value.sae
 
 
 @pytest.fixture(scope="module")
@@ -114,7 +117,8 @@ def test_a_full_disk_loses_nothing(tiny_model, straight, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "pattern", ["run/checkpoint.safetensors", "run/run.json", "cache/*/vectors.bin", "cache/*/index.bin"]
+    "pattern",
+    ["run/checkpoint.safetensors", "run/run.json", "cache/*/vectors.bin", "cache/*/index.bin", "cache/*/keys.bin"],
 )
 def test_a_truncated_file_is_named_and_nothing_is_touched(pattern, tiny_model, tmp_path):
     interrupted(tiny_model, tmp_path)
@@ -141,6 +145,24 @@ def test_a_second_process_is_turned_away(tiny_model, straight, tmp_path):
     )
     assert statuses == [0]
     assert_close(sae.state_dict(), straight.state_dict(), rtol=0, atol=0)
+
+
+def test_a_run_resumes_with_its_own_settings(tiny_model, straight, tmp_path, monkeypatch):
+    interrupted(tiny_model, tmp_path)
+    monkeypatch.setattr("usae.sae.config._for_data", lambda *_: {"n_features": 32, "k": 2, "steps": 7})
+    resumed = usae.train(straight.trained_on, out=tmp_path / "run", device="cpu")
+    assert_close(resumed.state_dict(), straight.state_dict(), rtol=0, atol=0)
+
+
+def test_a_users_files_are_never_lost(straight, tmp_path):
+    (tmp_path / "history.json").write_text("mine")
+    for call in (
+        lambda: usae.train(straight.trained_on, out=tmp_path, overwrite=True, steps=1),
+        lambda: straight.save(tmp_path, overwrite=True),
+    ):
+        with pytest.raises(StorageError, match="history.json is not from a usae run"):
+            call()
+    assert contents(tmp_path) == {tmp_path / "history.json": b"mine"}
 
 
 def test_a_finished_run_is_not_overwritten_unasked(tiny_model, straight):
@@ -186,8 +208,20 @@ def load_under_a_cap():
         usae.load_model(DEFAULT_MODEL, precision="fp32", device="cpu")
 
 
+def read_under_a_cap():
+    with TemporaryDirectory() as folder:
+        with open(path := Path(folder) / "large.csv", "w") as file:
+            file.writelines(["en,es\n", *[f"{'tree ' * 30},{'roble ' * 30}\n"] * 450_000])
+        usae.load_corpus(path, limit=5)  # loads the libraries
+        cap = psutil.Process().memory_info().vms + 100 * 10**6
+        resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
+        with pytest.raises(LimitError, match="limit option"):
+            usae.load_corpus(path)
+        assert len(usae.load_corpus(path, limit=1000)) == 1000
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces this cap")
-@pytest.mark.parametrize("work", [train_under_a_cap, load_under_a_cap])
+@pytest.mark.parametrize("work", [train_under_a_cap, load_under_a_cap, read_under_a_cap])
 def test_memory_is_checked_first(work):
     assert in_child(work) == 0
 

@@ -16,6 +16,8 @@ LAYERS = [
     "progress",
     "markup",
     "files",
+    "cache",
+    "memory",
     "hardware",
     "distributed",
     "profiles",

@@ -3,7 +3,7 @@
     python tools/rerun.py                 every notebook
     python tools/rerun.py nbs/thesis      a folder, or single notebooks
 
-A notebook whose code has not changed since it was last run here is skipped, unless you pass --force.
+A notebook is skipped if neither it nor the package has changed since it was last run here, unless you pass --force.
 Activations and trained models are cached, so a notebook that was interrupted carries on where it stopped.
 """
 
@@ -17,7 +17,8 @@ import nbformat
 from nbclient import NotebookClient
 from nbdev.clean import clean_nb
 
-from usae.files import atomic, cache_dir, digest
+from usae.cache import entry
+from usae.files import atomic
 
 ROOT = Path(__file__).parent.parent
 WIDGET = "application/vnd.jupyter.widget-view+json"
@@ -56,7 +57,7 @@ def main() -> None:
             continue
         notebook = nbformat.read(path, as_version=4)
         code = [cell.source for cell in notebook.cells if cell.cell_type == "code"]
-        stamp = cache_dir() / "reruns" / digest([str(path.resolve()), profile, code])
+        stamp = entry("reruns", [str(path.resolve()), profile, code])
         if args.force or not stamp.exists():
             print(path, end=" ", flush=True)
             start = time.monotonic()

@@ -24,7 +24,7 @@ from scipy.sparse import vstack
 import usae
 from usae.activations.store import is_complete, open_store, write_store
 from usae.analysis.metrics import text_codes
-from usae.files import cache_dir
+from usae.cache import entry
 from usae.sae import runs
 
 
@@ -121,7 +121,7 @@ def main() -> None:
     args = parser.parse_args()
     acts = usae.collect(usae.load_corpus(args.corpus, args.languages))
     print(f"{acts}; {torch.get_num_threads()} threads")
-    folder = cache_dir() / "browsing" / acts.fingerprint
+    folder = entry("browsing", acts.fingerprint)
     if args.what == "search":
         time_search(acts, folder, args.with_model)
     else:

@@ -6,13 +6,14 @@
 __all__ = ['whitener', 'nearest', 'align']
 
 # %% ../../nbs/activations/05_align.ipynb #88ae0ad9
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from .sentences import passages, pieces
 from .store import Vectors
 from ..progress import progress
 
@@ -24,38 +25,54 @@ def whitener(centred: Tensor, power: float = 1.0, ridge: float = 0.1) -> Tensor:
     return ((axes * (variances + ridge) ** (-power / 2)) @ axes.T).float()
 
 # %% ../../nbs/activations/05_align.ipynb #7c1023cd
-def nearest(pivot: np.ndarray, other: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def nearest(pivot: np.ndarray, other: np.ndarray, within: Iterable[tuple] = ()) -> tuple[np.ndarray, np.ndarray]:
     "For each row of `pivot`, the row of `other` with the largest product, and whether the choice is mutual."
-
-    def best(queries: np.ndarray, keys: np.ndarray) -> np.ndarray:
-        # In blocks, because a whole law has tens of thousands of words.
-        return np.concatenate([(queries[i : i + 1024] @ keys.T).argmax(1) for i in range(0, len(queries), 1024)])
-
-    forward = best(pivot, other)
-    return forward, best(other, pivot)[forward] == np.arange(len(pivot))
+    forward, backward = np.empty(len(pivot), int), np.empty(len(other), int)
+    for ours, theirs, our_reach, their_reach in within or [(slice(0, None),) * 4]:
+        forward[ours] = their_reach.start + (pivot[ours] @ other[their_reach].T).argmax(1)
+        backward[theirs] = our_reach.start + (other[theirs] @ pivot[our_reach].T).argmax(1)
+    return forward, backward[forward] == np.arange(len(pivot))
 
 
-def align(views: Sequence[Vectors]) -> np.ndarray:
-    "`[aligned rows, views]`: the row of each view's `data` that takes part in each aligned row."
-    if len(views) == 1 or all((view.counts == 1).all() for view in views):
-        return np.stack([view.rows() for view in views], 1)
+def _partners(words: Sequence[np.ndarray], views: Sequence[Vectors], texts: Sequence[str], row: int) -> Iterator[tuple]:
+    "`nearest` from the first view of one text to each of the others."
+    if max(map(len, words)) <= 100:
+        return (nearest(words[0], other) for other in words[1:])
+    cuts = [pieces(text, view.spans[view.take([row]).rows(), 0]) for text, view in zip(texts, views)]
+    return (
+        nearest(words[0], other, passages(words[0], other, cuts[0], own)) for other, own in zip(words[1:], cuts[1:])
+    )
+
+
+def _aligned_words(views: Sequence[Vectors], texts: Sequence[Sequence[str] | None]) -> Iterator[np.ndarray]:
     samples = [view.sample(8192) for view in views]
     means = [sample.mean(0) for sample in samples]
     matrix = whitener(torch.cat([sample[:: max(1, len(views) // 2)] - mean for sample, mean in zip(samples, means)]))
-    aligned, done = [], 0
+
+    def whitened(part: Vectors, mean: Tensor) -> list[np.ndarray]:
+        x = normalize(part.read().sub_(mean) @ matrix).numpy()
+        x[part.is_outlier()] = 0
+        return np.split(x, part.counts.cumsum()[:-1])
+
+    done = 0
     with progress(desc="Aligning words", total=len(views[0])) as bar:
         for chunk in views[0].chunks():
-            chunks = [view.take(slice(done, done + len(chunk))) for view in views]
-            pivot, *others = (
-                np.split(normalize((part.read() - mean) @ matrix).numpy(), part.counts.cumsum()[:-1])
-                for part, mean in zip(chunks, means)
-            )
-            rows, votes = [chunk.rows()], np.zeros(chunk.counts.sum())
-            for part, words in zip(chunks[1:], others):
-                matches, mutual = (np.concatenate(found) for found in zip(*map(nearest, pivot, words)))
-                rows.append(matches + part.starts[chunk.owners()])
-                votes += mutual
-            aligned.append(np.stack(rows, 1)[votes >= len(others) / 2])
+            parts = [view.take(slice(done, done + len(chunk))) for view in views]
+            found = [
+                list(_partners(words, parts, [column[done + row] if column else "" for column in texts], row))
+                for row, words in enumerate(zip(*map(whitened, parts, means)))
+            ]
+            matches, mutual = np.concatenate(found, 2).transpose(1, 0, 2)
+            rows = [chunk.rows(), *(each + part.starts[chunk.owners()] for each, part in zip(matches, parts[1:]))]
+            yield np.stack(rows, 1)[mutual.mean(0) >= 0.5]
             done += len(chunk)
             bar.update(len(chunk))
-    return np.concatenate(aligned)
+
+
+def align(views: Sequence[Vectors], texts: Sequence[Sequence[str] | None] = ()) -> np.ndarray:
+    "`[aligned rows, views]`: the row of each view's `data` that takes part in each aligned row. Outliers take no part."
+    if len(views) == 1 or all((view.counts == 1).all() for view in views):
+        rows = np.stack([view.rows() for view in views], 1)
+    else:
+        rows = np.concatenate(list(_aligned_words(views, texts or [None] * len(views))))
+    return rows[~np.any([view.is_outlier(own) for view, own in zip(views, rows.T)], 0)]

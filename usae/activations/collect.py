@@ -7,10 +7,10 @@ __all__ = ['DEFAULT_MODEL', 'collect_points', 'collect', 'model_width', 'collect
 
 # %% ../../nbs/activations/07_collect.ipynb #911dd4ed
 import time
+from collections import defaultdict
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import asdict
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, overload
 
@@ -20,14 +20,15 @@ import torch
 from .hooks import Point, check_layers
 from .models import LanguageModel, identify, load_config, load_model, pick_precision
 from .pooling import POOLS, Pooled, run_pooled, units
-from .store import StoreWriter, Vectors, check_room, filling, is_complete, open_store
-from .tokens import Tokens, check_texts, plan_batches, tokenize, window
+from .reuse import Shelf, text_keys
+from .store import StoreWriter, Vectors, check_room, filling
+from .tokens import Tokens, plan_batches, tokenize, window
 from .views import Activations, Source
 from .workers import side_by_side
-from ..corpora.corpus import Corpus
+from ..cache import entry, label
+from ..corpora.corpus import Corpus, checked_texts
 from ..distributed import barrier, join, rank, world_size
 from ..errors import InputError, check_choice
-from ..files import FORMAT_VERSION, cache_dir, digest, read_json
 from ..hardware import pick_device
 from ..progress import note, progress
 
@@ -35,22 +36,24 @@ from ..progress import note, progress
 DEFAULT_MODEL = "FacebookAI/xlm-roberta-base"
 
 
-def _prepare(model: LanguageModel, texts: Sequence[str], source: Source) -> tuple[list[Tokens], int, int]:
-    "The tokens to run, the size of the window, and how many texts exceed it."
-    room = window(model, source.max_length)
-    truncate = source.long_texts == "truncate"
-    tokens = tokenize(model.tokenizer, texts, limit=room + 1 if truncate else None)
-    n_long = sum(len(text.ids) > room for text in tokens)
-    if truncate:
-        tokens = [Tokens(text.ids[:room], text.spans[:room], text.words[:room]) for text in tokens]
-    return tokens, room, n_long
+def _prepare(
+    model: LanguageModel, texts: Sequence[str], source: Source, place: Callable[[int], str] = "Text {}".format
+) -> tuple[list[Tokens], int, list[int]]:
+    "The tokens to run, the size of the window, and the numbers of the texts that exceed it."
+    room, tokens = window(model, source.max_length), tokenize(model.tokenizer, texts, place)
+    long = [number for number, text in enumerate(tokens) if len(text.ids) > room]
+    for number in long if source.long_texts == "truncate" or source.pool == "last" else ():
+        start = 0 if source.long_texts == "truncate" else len(tokens[number].ids) - room
+        tokens[number] = tokens[number].part(start, start + room)
+    return tokens, room, long
 
 
 def _note_long(counts: dict[str, int], source: Source) -> None:
-    if any(counts.values()):
-        fate = "truncated, each language at a different place" if source.long_texts == "truncate" else "read in chunks"
+    "Texts that are read in chunks lose nothing, so only the others are reported."
+    if any(counts.values()) and (source.long_texts == "truncate" or source.pool == "last"):
+        part = "start" if source.long_texts == "truncate" else "end"
         listed = ", ".join(f"{count:,} in {view}" for view, count in counts.items())
-        note(f"Texts longer than the window (max_length={source.max_length}) were {fate}: {listed}.")
+        note(f"Only the {part} was read of texts longer than the window (max_length={source.max_length}): {listed}.")
 
 
 def _run(
@@ -58,7 +61,7 @@ def _run(
     tokens: list[Tokens],
     sources: Sequence[Source],
     room: int,
-    label: str,
+    title: str,
     choose: Callable[[list[list[int]]], list[list[int]]] = list,
 ) -> Generator[tuple[list[int], dict[Point, Pooled]], None, None]:
     "Run the batches that `choose` picks from the plan. How each is run depends on the whole plan alone."
@@ -72,33 +75,64 @@ def _run(
             return run_pooled(model, [tokens[i] for i in batch], points, sources[0].pool, room)
 
     # Long windows take much memory, and can make a model change its position tables during a pass.
-    keeps_all_busy = on_cpu and room <= 1024 and len(plan) >= 4 * torch.get_num_threads()
+    keeps_all_busy = (
+        on_cpu and min(room, len(tokens[plan[-1][0]].ids)) <= 1024 and len(plan) >= 4 * torch.get_num_threads()
+    )
     results = side_by_side(run, batches) if keeps_all_busy else (run(batch) for batch in batches)
-    with closing(results), progress(desc=label, total=sum(sizes), unit=" tokens", unit_scale=True) as bar:
+    with closing(results), progress(desc=title, total=sum(sizes), unit=" tokens", unit_scale=True) as bar:
         for batch, size, pooled in zip(batches, sizes, results):
             yield batch, pooled
             bar.update(size)
 
 # %% ../../nbs/activations/07_collect.ipynb #125149cf
-def _writers(
-    model: LanguageModel, texts: Sequence[str], folders: dict[Source, Path]
-) -> tuple[list[Tokens], int, dict[Source, StoreWriter]]:
-    source = next(iter(folders))
-    tokens, room, n_long = _prepare(model, texts, source)
-    slots = np.array([units(text, source.pool)[-1] + 1 for text in tokens])
-    format = "bf16" if source.precision == "bf16" and source.pool in ("word", "token") else "fp32"
-    width = model.config.hidden_size
-    return (
-        tokens,
-        room,
-        {
-            s: StoreWriter(folder, slots, width, format, source=asdict(s), long_texts=n_long)
-            for s, folder in folders.items()
-        },
-    )
+def _lacking(keys: dict[str, np.ndarray], shelves: dict[Source, Shelf]) -> dict[tuple[str, bytes], list[Source]]:
+    "For each view and rows whose texts have to be run, the sources that lack them. A repeated text is run once."
+    jobs, views = defaultdict(list), list(keys)
+    everything = np.concatenate(list(keys.values()))
+    firsts = np.sort(np.unique(everything, return_index=True)[1])
+    for source, shelf in shelves.items():
+        numbers, rows = np.divmod(firsts[shelf.find(everything[firsts])[1] < 0], len(keys[views[0]]))
+        for number in np.unique(numbers):
+            jobs[views[number], rows[numbers == number].tobytes()].append(source)
+    return jobs
 
 
-def _fill(model: LanguageModel, view: str, tokens: list[Tokens], room: int, writers: dict[Source, StoreWriter]) -> None:
+def _run_jobs(model: LanguageModel, corpus: Corpus, keys: dict, shelves: dict[Source, Shelf], jobs: dict) -> None:
+    "Make a new store for each source of each job."
+    ready = []
+    for (view, packed), sources in jobs.items():
+        rows, source = np.frombuffer(packed, int), sources[0]
+        tokens, room, long = _prepare(
+            model,
+            [corpus[view][row] for row in rows],
+            source,
+            lambda i, rows=rows, view=view: f"Row {rows[i]} of {view!r}",  # type: ignore[misc]
+        )
+        slots = np.array([len(units(text, source.pool)) for text in tokens])
+        format = "bf16" if source.precision == "bf16" and source.pool in ("word", "token") else "fp32"
+        sizes = slots, model.config.hidden_size, format
+        writers = {
+            each: StoreWriter(shelves[each].folder(keys[view][rows]), *sizes, source=asdict(each), long_texts=long)
+            for each in sources
+        }
+        ready.append((view, rows, tokens, room, writers))
+    check_room([each for *_, writers in ready for each in writers.values()], "use fewer texts or layers")
+    for view, rows, tokens, room, writers in ready:
+        with filling(writers.values()) as done:
+            for source, writer in writers.items() if rank() == 0 else ():
+                shelves[source].write_keys(keys[view][rows])
+                label(writer.folder, f"{source}: unfinished")
+            _fill(model, view, tokens, room, writers, done)
+
+
+def _fill(
+    model: LanguageModel,
+    view: str,
+    tokens: list[Tokens],
+    room: int,
+    writers: dict[Source, StoreWriter],
+    done: np.ndarray,
+) -> None:
     "Run the batches that any of the stores lacks. The plan never changes, so a resumed run gives the same bits."
 
     def lacking(plan: list[list[int]]) -> list[list[int]]:
@@ -109,7 +143,7 @@ def _fill(model: LanguageModel, view: str, tokens: list[Tokens], room: int, writ
             writer.flush()
 
     results = _run(model, tokens, list(writers), room, f"Collecting {view}", lacking)
-    with filling(writers.values()) as done, closing(results):
+    with closing(results):
         flushed, queued = time.monotonic(), 0
         for batch, pooled in results:
             for source, writer in writers.items():
@@ -127,7 +161,7 @@ def collect_points(
     points: Sequence[Point] | None = None,  # by default the residual stream a little past the middle
     *,
     pool: str = "word",  # word, token, mean or last
-    max_length: int = 512,  # tokens in one forward pass
+    max_length: int | None = None,  # tokens in one forward pass: 512, or for the last token all that the model can read
     long_texts: str = "chunk",  # chunk or truncate those that exceed it
     precision: str = "auto",  # fp32 or bf16; a model in memory keeps its own
     device: str = "auto",
@@ -149,38 +183,32 @@ def collect_points(
         given = model if isinstance(model, LanguageModel) else LanguageModel.wrap(model, tokenizer)
         name, revision, precision = given.name, given.revision, given.precision
 
-    def n_layers() -> int:
-        return (given.config if given else load_config(name, revision).get_text_config()).num_hidden_layers
+    def config() -> Any:
+        return given.config if given else load_config(name, revision).get_text_config()
 
-    points = [Point(min(round(0.58 * n_layers()), n_layers() - 1))] if points is None else points
+    if max_length is None:
+        max_length = getattr(config(), "max_position_embeddings", 2048) if pool == "last" else 512
+    if points is None:
+        points = [Point(min(round(0.58 * config().num_hidden_layers), config().num_hidden_layers - 1))]
     sources = [
         Source(name, revision, *Point.parse(*point), pool, precision, max_length, long_texts) for point in points
     ]
-    root = Path(cache) if cache else cache_dir() / "activations"
-    folders, missing = {}, {}
-    for view in corpus.languages:
-        key = [FORMAT_VERSION, version("transformers"), digest(corpus[view])]
-        folders[view] = {source: root / digest([*key, asdict(source)]) for source in sources}
-        if lacking := {source: folder for source, folder in folders[view].items() if not is_complete(folder)}:
-            missing[view] = lacking
+    shelves = {source: Shelf(entry("activations", asdict(source), cache)) for source in sources}
+    keys = {view: text_keys(corpus[view]) for view in corpus.languages}
+    jobs = _lacking(keys, shelves)
     barrier()  # nobody writes until everybody has seen the same cache
-    if missing:
-        check_layers([source.point for source in sources], n_layers())
+    if jobs:
+        check_layers([source.point for source in sources], config().num_hidden_layers)
         loaded = given or load_model(name, revision=revision, precision=precision, device=place)
-        jobs = {view: _writers(loaded, corpus[view], lacking) for view, lacking in missing.items()}
-        check_room([each for *_, writers in jobs.values() for each in writers.values()], "use fewer texts or layers")
-        for view, job in jobs.items():
-            _fill(loaded, view, *job)
+        _run_jobs(loaded, corpus, keys, shelves, jobs)
 
-    n_long = {view: read_json(folders[view][sources[0]] / "store.json")["long_texts"] for view in folders}
-    _note_long(n_long, sources[0])
-    groups, texts = np.array(corpus.groups), {view: corpus[view] for view in folders}
-    return {
-        source.point: Activations(
-            {view: open_store(folders[view][source]) for view in folders}, groups, texts, source, n_long, given
-        )
-        for source in sources
-    }
+    groups, texts, result = np.array(corpus.groups), {view: corpus[view] for view in keys}, {}
+    for source, shelf in shelves.items():
+        found = {view: shelf.open(keys[view], str(source)) for view in keys}
+        vectors, n_long = ({view: each[i] for view, each in found.items()} for i in (0, 1))
+        result[source.point] = Activations(vectors, groups, texts, source, n_long, given)  # type: ignore[arg-type]
+    _note_long(result[sources[0].point].long_texts, sources[0])
+    return result
 
 
 @overload
@@ -239,9 +267,9 @@ def source_model(source: Source, head: bool = False) -> LanguageModel:
 
 def embed(texts: Sequence[str], source: Source, model: LanguageModel | None = None) -> Vectors:
     "The vectors of `texts`, as `collect` would store them."
-    check_texts(texts)  # before the model is loaded
+    texts = checked_texts(texts)  # before the model is loaded
     model = model or source_model(source)
-    tokens, room, n_long = _prepare(model, texts, source)
-    _note_long({"these texts": n_long}, source)
+    tokens, room, long = _prepare(model, texts, source)
+    _note_long({"these texts": len(long)}, source)
     batches, pooled = zip(*_run(model, tokens, [source], room, "Reading"))
     return Vectors.join([each[source.point] for each in pooled]).take(np.argsort(np.concatenate(batches)))

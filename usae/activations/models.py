@@ -11,7 +11,7 @@ import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,8 @@ import torch
 
 from ..errors import InputError, check_choice
 from ..files import digest
-from ..hardware import check_memory, fast_float, free_memory, pick_device
+from ..hardware import fast_float, pick_device
+from ..memory import check_memory, free_memory
 
 # %% ../../nbs/activations/00_models.ipynb #64cdb5b6
 PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16}
@@ -70,6 +71,7 @@ class LanguageModel:
     tokenizer: Any
     name: str
     revision: str
+    usual_norms: dict[int, float] = field(default_factory=dict)  # of the residual stream by layer, once measured
 
     @classmethod
     def wrap(cls, module: Any, tokenizer: Any) -> "LanguageModel":

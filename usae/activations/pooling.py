@@ -15,17 +15,25 @@ from torch import Tensor
 
 from .hooks import Point
 from .models import LanguageModel
-from .tokens import Tokens, run_batch
+from .tokens import Tokens, run_batch, tokenize
 from ..errors import InputError
 
 # %% ../../nbs/activations/03_pooling.ipynb #06d241f4
 POOLS = ("word", "token", "mean", "last")
 
 
-def sinks(residual: Tensor) -> Tensor:
-    "Which tokens of `[texts, tokens, width]` residuals are attention sinks."
+def sinks(residual: Tensor, usual: float | None = None) -> Tensor:
+    "Which tokens of `[texts, tokens, width]` residuals are attention sinks. `usual` replaces each text's median norm."
     norms = torch.linalg.vector_norm(residual, dim=-1, dtype=torch.float32)
-    return norms > 10 * norms.median(dim=-1, keepdim=True).values
+    return norms > 10 * (usual or norms.median(dim=-1, keepdim=True).values)
+
+
+def _usual_norm(model: LanguageModel, layer: int, room: int) -> float:
+    if layer not in model.usual_norms:
+        sentence = tokenize(model.tokenizer, ["the old man said that it was not too late to go back home"])
+        (residual,) = run_batch(model, sentence, [Point(layer)], room).values()
+        model.usual_norms[layer] = float(residual.float().norm(dim=-1).median())
+    return model.usual_norms[layer]
 
 # %% ../../nbs/activations/03_pooling.ipynb #d5ea156a
 @dataclass
@@ -34,32 +42,38 @@ class Pooled:
 
     vectors: Tensor  # [units, width]
     counts: np.ndarray  # [texts]: units in each text
-    spans: np.ndarray  # [units, 3]: first character, end character, number of tokens
+    spans: np.ndarray  # [units, 3]: first character, end character, number of tokens (negative for an outlier)
 
 
-def units(tokens: Tokens, pool: str) -> np.ndarray:
-    "The number of each token's unit."
+def units(tokens: Tokens, pool: str, last: int = -1) -> np.ndarray:
+    "`[units, 4]`: the first character, end character, first token and end token of each. `last` is the token for that pool."
     if pool == "word":
         return tokens.words
-    return np.arange(len(tokens.ids)) if pool == "token" else np.zeros(len(tokens.ids), int)
+    if pool == "mean":
+        return np.array([[tokens.words[0, 0], tokens.words[-1, 1], 0, len(tokens.ids)]])
+    each = np.column_stack([tokens.spans, np.arange(len(tokens.ids))[:, None] + [0, 1]])
+    return each if pool == "token" else each[[last]]
 
 
-def pool_batch(activations: Tensor, keep: np.ndarray, batch: Sequence[Tokens], pool: str) -> Pooled:
-    "Average the tokens of `[texts, tokens, width]` that `keep` marks within their units, in fp32."
-    if pool == "last":
-        keep = keep & (keep.cumsum(1) == keep.sum(1, keepdims=True))
-    text, position = keep.nonzero()
-    unit = np.stack([units(tokens, pool) for tokens in batch])[keep]
-    opens = (np.diff(text, prepend=-1) != 0) | (np.diff(unit, prepend=-1) != 0)
-    first = np.flatnonzero(opens)
-    sizes = np.diff(first, append=len(text))
-    spans = np.stack([tokens.spans for tokens in batch])[keep]
-    flat, offsets = (torch.from_numpy(i).to(activations.device) for i in (text * keep.shape[1] + position, first))
-    vectors = torch.nn.functional.embedding_bag(flat, activations.flatten(0, 1).float(), offsets, mode="mean")
+def pool_batch(activations: Tensor, is_sink: np.ndarray, batch: Sequence[Tokens], pool: str) -> Pooled:
+    "Average `[texts, tokens, width]` activations within their units, in fp32."
+    found = [units(tokens, pool, -1 - row[::-1].argmin()) for tokens, row in zip(batch, is_sink)]
+    counts, table = np.array([len(each) for each in found]), np.concatenate(found)
+    low, high = (table[:, 2:] + np.repeat(np.arange(len(batch)) * is_sink.shape[1], counts)[:, None]).T
+    unit = np.repeat(np.arange(len(table)), high - low)  # an entry for each token of each unit
+    token = np.arange(len(unit)) + (high - (high - low).cumsum())[unit]
+    is_outlier = np.bincount(unit, ~is_sink.ravel()[token]) == 0
+    kept = ~is_sink.ravel()[token] | is_outlier[unit]
+    unit, token = unit[kept], token[kept]
+    rows, starts = (
+        torch.from_numpy(i).to(activations.device) for i in (token, np.searchsorted(unit, np.arange(len(table))))
+    )
+    vectors = torch.nn.functional.embedding_bag(rows, activations.flatten(0, 1).float(), starts, mode="mean")
     if pool in ("word", "token") and activations.dtype == torch.bfloat16:
         vectors = vectors.bfloat16()  # half the store, at the model's own precision; fp16 would overflow
-    bounds = np.stack([np.minimum.reduceat(spans[:, 0], first), np.maximum.reduceat(spans[:, 1], first), sizes], 1)
-    return Pooled(vectors.cpu(), np.bincount(text[first], minlength=len(batch)), bounds.astype(np.int32))
+    sizes = np.bincount(unit, np.diff(token, prepend=-1) > 0)  # a token that two words share counts for the first
+    spans = np.column_stack([table[:, :2], np.where(is_outlier, -sizes.clip(1), sizes)])
+    return Pooled(vectors.cpu(), counts, spans.astype(np.int32))
 
 
 def run_pooled(
@@ -69,7 +83,8 @@ def run_pooled(
     found = run_batch(model, batch, {*points, *(Point(point.layer) for point in points)}, room)
     result = {}
     for point in points:
-        result[point] = pool_batch(found[point], ~sinks(found[Point(point.layer)]).cpu().numpy(), batch, pool)
+        usual = _usual_norm(model, point.layer, room) if len(batch[0].ids) < 3 else None
+        result[point] = pool_batch(found[point], sinks(found[Point(point.layer)], usual).cpu().numpy(), batch, pool)
         if not result[point].vectors.sum().isfinite():
             raise InputError(
                 f"{model.name} gave NaN or infinite activations at layer {point.layer}: try precision='fp32'."

@@ -35,14 +35,28 @@ def as_array(vectors: Tensor) -> np.ndarray:
     return (vectors.view(torch.uint16) if vectors.dtype == torch.bfloat16 else vectors.float()).numpy()
 
 
+class _Stacked:
+    "The `data` of several stores, read as if it were one array."
+
+    def __init__(self, parts: Sequence["Vectors"]) -> None:
+        self.parts, self.firsts = parts, np.cumsum([0, *(len(part.data) for part in parts)])
+        self.shape, self.dtype = (int(self.firsts[-1]), parts[0].width), parts[0].data.dtype
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        found, which = np.empty((len(rows), self.shape[1]), self.dtype), np.searchsorted(self.firsts, rows, "right") - 1
+        for i in np.unique(which):
+            found[which == i] = self.parts[i].data[rows[which == i] - self.firsts[i]]
+        return found
+
+
 @dataclass(eq=False, repr=False)
 class Vectors:
     "One or more vectors for each of some texts. Taking a subset copies none of them."
 
-    data: np.ndarray  # [rows, width]
+    data: Any  # [rows, width], an array
     starts: np.ndarray  # [texts]: each text's first row
     counts: np.ndarray  # [texts]: its number of rows
-    spans: np.ndarray  # [rows, 3]: first character, end character, number of tokens
+    spans: np.ndarray  # [rows, 3]: first character, end character, number of tokens (negative for an outlier)
     mapping: mmap.mmap | None = None
 
     @classmethod
@@ -57,6 +71,16 @@ class Vectors:
         counts = np.concatenate([batch.counts for batch in batches])
         data = np.concatenate([as_array(batch.vectors) for batch in batches])
         return cls(data, counts.cumsum() - counts, counts, np.concatenate([batch.spans for batch in batches]))
+
+    @classmethod
+    def stack(cls, parts: Sequence["Vectors"]) -> "Vectors":
+        "The texts of `parts`, in order, without a copy of their vectors."
+        if len(parts) == 1:
+            return parts[0]
+        data = _Stacked(parts)
+        columns = ((part.starts + first, part.counts, part.spans) for part, first in zip(parts, data.firsts))
+        starts, counts, spans = map(np.concatenate, zip(*columns))
+        return cls(data, starts, counts, spans)
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -74,6 +98,10 @@ class Vectors:
         "The rows of `data` that belong to these texts, in order."
         return np.arange(self.counts.sum()) + np.repeat(self.starts - (self.counts.cumsum() - self.counts), self.counts)
 
+    def is_outlier(self, rows: np.ndarray | None = None) -> np.ndarray:
+        "Which of some rows of `data` (by default all these texts') hold an attention sink."
+        return self.spans[self.rows() if rows is None else rows, 2] < 0
+
     def owners(self) -> np.ndarray:
         "For each of `rows()`, the number of its text."
         return np.repeat(np.arange(len(self)), self.counts)
@@ -85,8 +113,8 @@ class Vectors:
         return values.float() if out is None else out.copy_(values)
 
     def sample(self, size: int) -> Tensor:
-        "At most `size` vectors, drawn at random but the same each time."
-        rows = self.rows()
+        "At most `size` vectors that are no outliers, drawn at random but the same each time."
+        rows = self.rows()[~self.is_outlier()]
         return self.read(np.sort(np.random.default_rng(0).choice(rows, min(size, len(rows)), replace=False)))
 
     def chunks(self, size: int = 4096) -> Iterator["Vectors"]:
@@ -94,26 +122,31 @@ class Vectors:
         edges = np.flatnonzero(np.diff((self.counts.cumsum() - 1) // size, prepend=-1))
         for start, end in zip(edges, [*edges[1:], len(self)]):
             yield self.take(slice(start, end))
-            self._advise("MADV_DONTNEED", 0, self.data.nbytes)
+            self._advise("MADV_DONTNEED", 0, self.data.shape[0])
 
     def means(self) -> Tensor:
-        "`[texts, width]`: the mean over each text's tokens."
+        "`[texts, width]`: the mean over each text's tokens, or zero if all of them are outliers."
         result, done = torch.empty(len(self), self.width), 0
         for chunk in self.chunks():
-            owners, sizes = torch.from_numpy(chunk.owners()), torch.tensor(self.spans[chunk.rows(), 2]).float()
-            shares = sizes / torch.bincount(owners, sizes)[owners]
+            owners, sizes = torch.from_numpy(chunk.owners()), torch.tensor(self.spans[chunk.rows(), 2]).float().relu()
+            shares = sizes / torch.bincount(owners, sizes)[owners].clamp(min=1)
             result[done : done + len(chunk)].zero_().index_add_(0, owners, chunk.read() * shares[:, None])
             done += len(chunk)
         return result
 
     def prefetch(self, first: int, last: int) -> None:
         "Ask the system to read rows `first` to `last` from disk in the background."
-        self._advise("MADV_WILLNEED", first * self.data.strides[0], (last + 1 - first) * self.data.strides[0])
+        self._advise("MADV_WILLNEED", first, last + 1)
 
-    def _advise(self, advice: str, start: int, length: int) -> None:
-        if self.mapping is not None and hasattr(mmap, advice):
-            pages, within = divmod(start + self._offset, mmap.PAGESIZE)
-            self.mapping.madvise(getattr(mmap, advice), pages * mmap.PAGESIZE, within + length)
+    def _advise(self, advice: str, start: int, end: int) -> None:
+        if isinstance(self.data, _Stacked):
+            for part, first in zip(self.data.parts, self.data.firsts.tolist()):
+                part._advise(advice, max(start - first, 0), min(end - first, len(part.data)))
+        elif self.mapping is not None and hasattr(mmap, advice) and start < end:
+            pages, within = divmod(start * self.data.strides[0] + self._offset, mmap.PAGESIZE)
+            self.mapping.madvise(
+                getattr(mmap, advice), pages * mmap.PAGESIZE, within + (end - start) * self.data.strides[0]
+            )
 
     @cached_property
     def _offset(self) -> int:

@@ -21,6 +21,8 @@ from .align import align
 from .hooks import Point
 from .models import LanguageModel
 from .store import Vectors, as_array, open_store, write_store
+from ..corpora.corpus import default_groups
+from ..corpora.words import as_given, as_text
 from ..errors import InputError, StorageError, check_choice
 from ..files import digest, locked, read_json, write_json
 from ..progress import note
@@ -44,6 +46,17 @@ class Source:
     def point(self) -> Point:
         "The layer and the site."
         return Point(self.layer, self.site)
+
+    def check_pool(self, user: str, *pools: str, other_cure: str = "") -> None:
+        "Refuse to let `user` give an SAE vectors of a kind that it was not trained on."
+        if self.pool not in pools:
+            raise InputError(
+                f"This SAE was trained with pool={self.pool!r}, and {user} would give it single tokens: "
+                f"train one on usae.collect(..., pool='token'){other_cure}."
+            )
+
+    def __str__(self) -> str:
+        return f"{self.model} layer {self.layer}{' (MLP)' * (self.site == 'mlp')} by {self.pool}"
 
 # %% ../../nbs/activations/06_views.ipynb #0cfd5a3e
 def text_ids(texts: Sequence[str]) -> np.ndarray:
@@ -76,7 +89,26 @@ def _checked(name: str, values: Any) -> Vectors:
             raise InputError(f"View {name!r} has NaN or infinite values in row {bad[0]}: remove or repair that row.")
     return vectors
 
-# %% ../../nbs/activations/06_views.ipynb #df6349a8
+# %% ../../nbs/activations/06_views.ipynb #58869da7
+def _nearest_total(sizes: np.ndarray, target: float) -> list[int]:
+    "The positions of some `sizes`, but not of none or all, whose sum is near `target`."
+    totals = sizes.cumsum()
+    count = min(np.abs(totals - target).argmin() + 1, len(sizes) - 1)
+    if not count or abs(totals[count - 1] - target) <= max(0.5, totals[-1] / 100):
+        return list(range(count))
+    last = np.full(min(totals[-1], 2 * int(target) + sizes.min() + 2), -1)  # for each sum, the group that completed it
+    last[0] = len(sizes)
+    for group, size in enumerate(sizes):
+        if size < len(last) and last[min(max(round(target), 1), len(last) - 1)] < 0:
+            last[size:][(last[:-size] >= 0) & (last[size:] < 0)] = group
+    reached = np.flatnonzero(last >= 0)[1:]
+    total, chosen = reached[np.abs(reached - target).argmin()], []
+    while total:
+        chosen.append(int(last[total]))
+        total -= sizes[chosen[-1]]
+    return chosen
+
+
 def check_splittable(groups: Any, test_share: float) -> None:
     "Refuse a split that could hold nothing out."
     if not 0 < test_share < 1:
@@ -84,7 +116,7 @@ def check_splittable(groups: Any, test_share: float) -> None:
     if len(set(groups)) < 2:
         raise InputError("Nothing can be held out: the texts must come from two or more groups.")
 
-
+# %% ../../nbs/activations/06_views.ipynb #df6349a8
 @dataclass(eq=False, repr=False)
 class Activations:
     "Vectors of the same texts in each of several views."
@@ -95,6 +127,7 @@ class Activations:
     source: Source | None = None
     long_texts: dict[str, int] = field(default_factory=dict)  # by view, how many collected texts exceeded the window
     model: LanguageModel | None = None  # set if it was given in memory, and so cannot be loaded by name
+    whole: "Activations | None" = None  # what `split` made these from
 
     def __post_init__(self) -> None:
         lengths = {name: len(view) for name, view in self.vectors.items()}
@@ -110,14 +143,14 @@ class Activations:
     def from_tensors(
         cls,
         views: Mapping[str, Any],  # a `[rows, width]` tensor, array or `np.memmap` for each view
-        groups: Sequence[Any] | None = None,  # by default each row is its own group
+        groups: Sequence[Any] | None = None,  # by default, blocks of consecutive rows
         texts: dict[str, list[str]] | None = None,
     ) -> "Activations":
         "Bring your own vectors, aligned by row."
         vectors = {name: _checked(name, values) for name, values in views.items()}
         return cls(
             vectors,
-            np.arange(max(map(len, vectors.values()), default=0)) if groups is None else np.asarray(groups),
+            default_groups(max(map(len, vectors.values()), default=0)) if groups is None else np.asarray(groups),
             texts,
         )
 
@@ -136,6 +169,11 @@ class Activations:
         "The length of a vector."
         return self.vectors[self.views[0]].width
 
+    @property
+    def outliers(self) -> dict[str, int]:
+        "By view, how many vectors are attention sinks, which statistics and training leave out."
+        return {name: int(view.is_outlier().sum()) for name, view in self.vectors.items()}
+
     def __len__(self) -> int:
         return len(self.groups)
 
@@ -146,8 +184,9 @@ class Activations:
 
     def __repr__(self) -> str:
         counts = ", ".join(f"{name} {view.counts.sum():,}" for name, view in self.vectors.items())
-        origin = f", from {self.source.model} layer {self.source.layer} by {self.source.pool}" if self.source else ""
-        return f"Activations({len(self):,} texts; vectors of width {self.width}: {counts}{origin})"
+        origin = f", from {self.source}" if self.source else ""
+        outliers = f"; {n:,} outliers" if (n := sum(self.outliers.values())) else ""
+        return f"Activations({len(self):,} texts; vectors of width {self.width}: {counts}{origin}{outliers})"
 
     def take(self, texts: Any) -> "Activations":
         "Some of the texts: an index, a mask or a slice."
@@ -156,6 +195,7 @@ class Activations:
             self,
             vectors={name: view.take(rows) for name, view in self.vectors.items()},
             groups=self.groups[rows],
+            whole=None,
             texts=self.texts and {name: [column[row] for row in rows] for name, column in self.texts.items()},
         )
 
@@ -164,7 +204,12 @@ class Activations:
         for view in views:
             check_choice("view", view, self.views)
         texts = self.texts and {view: self.texts[view] for view in views if view in self.texts}
-        return replace(self, vectors={view: self.vectors[view] for view in views}, texts=texts)
+        return replace(
+            self,
+            vectors={view: self.vectors[view] for view in views},
+            texts=texts,
+            whole=self.whole and self.whole.select(views),
+        )
 
     def spans(self, view: str) -> np.ndarray:
         "`[vectors, 2]`: the characters behind each vector. One that came with no span stands for its whole text."
@@ -172,7 +217,9 @@ class Activations:
         found = vectors.spans[vectors.rows(), :2].astype(int)
         if self.texts and view in self.texts:
             lengths = np.repeat([len(text) for text in self.texts[view]], vectors.counts)
-            found[:, 1] = np.where(found[:, 1] > 0, found[:, 1], lengths)
+            found[:, 1] = np.where(
+                (found[:, 1] > 0) | (vectors.counts > 1).repeat(vectors.counts), found[:, 1], lengths
+            )
         return found
 
     def words(self, view: str) -> list[str]:
@@ -186,7 +233,7 @@ class Activations:
     @cached_property
     def aligned(self) -> np.ndarray:
         "`[rows, views]`: the rows of each view's data that mean the same. Training draws its batches from these."
-        return align(list(self.vectors.values()))
+        return align(list(self.vectors.values()), [(self.texts or {}).get(view) for view in self.views])
 
     @cached_property
     def ids(self) -> np.ndarray:
@@ -203,16 +250,20 @@ class Activations:
     def fingerprint(self) -> str:
         "Changes when the data does, so that a run is never resumed on other data."
         content = hashlib.sha256(self.ids.tobytes() + np.unique(self.groups, return_inverse=True)[1].tobytes())
-        for view in self.vectors.values():
-            content.update(view.counts.tobytes() + (b"" if self.source else view.sample(256).numpy().tobytes()))
-        return digest([self.views, self.texts, self.source and asdict(self.source), content.hexdigest()])
+        for view in () if self.source else self.vectors.values():  # with a source, the texts decide the vectors
+            content.update(view.counts.tobytes() + (_vector_ids(view).tobytes() if self.texts else b""))
+        return "2-" + digest(
+            [self.views, self._given_texts(), self.source and asdict(self.source), content.hexdigest()]
+        )
+
+    def _given_texts(self) -> dict[str, list] | None:
+        return self.texts and {view: list(map(as_given, column)) for view, column in self.texts.items()}
 
     def held_out(self, share: float, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
         "Two masks over the texts: whole random groups that make up about `share`, and those of them that repeat another group's text."
         _, group, sizes = np.unique(self.groups, return_inverse=True, return_counts=True)
         order = np.random.default_rng(seed).permutation(len(sizes))
-        count = min(np.abs(sizes[order].cumsum() - share * len(self)).argmin() + 1, len(sizes) - 1)
-        chosen = np.isin(group, order[:count])
+        chosen = np.isin(group, order[_nearest_total(sizes[order], share * len(self))])
         return chosen, chosen & self.duplicates(np.isin(self.ids, self.ids[~chosen]))
 
     def split(self, test_share: float = 0.2, seed: int = 0) -> tuple["Activations", "Activations"]:
@@ -225,7 +276,7 @@ class Activations:
             note(
                 f"Left {leaked.sum():,} of {test.sum():,} texts out of the test split, because they repeat a training text."
             )
-        return self.take(~test), self.take(test & ~leaked)
+        return replace(self.take(~test), whole=self), self.take(test & ~leaked)
 
     def save(self, folder: str | Path) -> None:
         "Write a self-contained copy, which `Activations.load` opens."
@@ -239,7 +290,7 @@ class Activations:
             about = {
                 "views": self.views,
                 "groups": self.groups.tolist(),
-                "texts": self.texts,
+                "texts": self._given_texts(),
                 "long_texts": self.long_texts,
             }
             write_json(folder / "activations.json", about | {"source": self.source and asdict(self.source)})
@@ -250,4 +301,5 @@ class Activations:
         about = read_json(Path(folder) / "activations.json")
         vectors = {name: open_store(Path(folder) / f"view-{number}") for number, name in enumerate(about["views"])}
         source = about["source"] and Source(**about["source"])
-        return cls(vectors, np.array(about["groups"]), about["texts"], source, about["long_texts"])
+        texts = about["texts"] and {view: list(map(as_text, column)) for view, column in about["texts"].items()}
+        return cls(vectors, np.array(about["groups"]), texts, source, about["long_texts"])

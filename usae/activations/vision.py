@@ -9,7 +9,6 @@ __all__ = ['Layout', 'Vision']
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -22,9 +21,9 @@ from .models import LanguageModel
 from .pooling import Pooled
 from .store import StoreWriter, Vectors, check_room, filling, open_store
 from .tokens import frame
+from ..cache import entry, label
 from ..corpora.images import Images
 from ..errors import InputError
-from ..files import FORMAT_VERSION, cache_dir, digest
 from ..progress import progress
 
 # %% ../../nbs/activations/08_vision.ipynb #f93d8f44
@@ -78,22 +77,25 @@ class Vision:
             ) from error
 
     def _stored(
-        self, names: list[str], run: Callable[[list[int]], list[Tensor]], size: int, label: str
+        self, names: list[str], run: Callable[[list[int]], list[Tensor]], size: int, title: str
     ) -> list[Vectors]:
         "A store for each name. `run` gives their `[images, tokens, width]` values for the batches that any lacks."
-        model, root = self.model, cache_dir() / "activations"
-        key = [FORMAT_VERSION, version("transformers"), model.revision, model.precision, self.images.fingerprint]
-        key.append(self.processor.image_processor.to_json_string())
+        model, settings = self.model, self.processor.image_processor.to_json_string()
+        key = [model.revision, model.precision, self.images.fingerprint, settings]
         slots, format = np.full(len(self.images), self.n_tokens), "bf16" if model.precision == "bf16" else "fp32"
-        writers = [StoreWriter(root / digest([*key, name]), slots, model.config.hidden_size, format) for name in names]
+        writers = [
+            StoreWriter(entry("activations", [*key, name]), slots, model.config.hidden_size, format) for name in names
+        ]
         check_room(writers, "use fewer images")
         with filling(writers) as done:
             batches = np.split(np.arange(len(done)), range(size, len(done), size))
-            for batch in progress([batch.tolist() for batch in batches if not done[batch].all()], label):
+            for batch in progress([batch.tolist() for batch in batches if not done[batch].all()], title):
                 for writer, values in zip(writers, run(batch)):
                     vectors = values.flatten(0, 1)
                     writer.add(batch, Pooled(vectors, slots[batch], np.tile(np.array([0, 0, 1]), (len(vectors), 1))))
                     writer.flush()
+        for name, writer in zip(names, writers):
+            label(writer.folder, f"{model.name} {name}: {len(self.images):,} images")
         return [open_store(writer.folder) for writer in writers]
 
     @torch.no_grad()

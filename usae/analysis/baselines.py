@@ -23,16 +23,15 @@ from ..sae.batches import sample_rows
 from ..sae.config import PLAIN, TrainConfig
 from ..sae.focus import focusing
 from ..sae.model import UniversalSAE, load
-from ..sae.training import train_to_end
+from ..sae.training import train
 
 # %% ../../nbs/analysis/01_baselines.ipynb #6144e9ba
 SAE_BASELINES: dict[str, tuple[str, dict[str, Any]]] = {  # the folder and the changed settings of each
-    "plain SAE, centred": ("plain-centred", PLAIN | {"normalize": "view", "shuffle_pairs": False}),
-    "plain SAE, raw": ("plain-raw", PLAIN | {"normalize": "joint", "shuffle_pairs": False}),
-    "USAE, shuffled pairs": ("shuffled", {"shuffle_pairs": True}),
+    "plain SAE, centred": (runs.BASELINE_RUNS[0], PLAIN | {"normalize": "view", "shuffle_pairs": False}),
+    "plain SAE, raw": (runs.BASELINE_RUNS[1], PLAIN | {"normalize": "joint", "shuffle_pairs": False}),
+    "USAE, shuffled pairs": (runs.BASELINE_RUNS[2], {"shuffle_pairs": True}),
 }
 DENSE_BASELINES = ("dense, raw", "dense, centred", "dense, whitened", "dense, focused")
-_DENSE_FILE = "dense.safetensors"
 
 
 @dataclass
@@ -63,12 +62,13 @@ def fit_dense(acts: Activations) -> dict[str, Tensor]:
 
 def fit_baselines(sae: UniversalSAE, acts: Activations, with_saes: bool = True, **options: Any) -> Baselines:
     "Fit the baselines of `sae` on its training activations. They are kept in its run folder, if it has one."
-    if acts.fingerprint != sae.data:
+    if (own := sae.training_part(acts)) is None:
         raise InputError("These are not the activations that the SAE was trained on: pass those as train=.")
+    acts = own
     folder = sae.folder / runs.BASELINES if sae.folder else None
     saes = {}
     for name, (subfolder, changes) in SAE_BASELINES.items() if with_saes else ():
-        saes[name] = train_to_end(
+        saes[name] = train(
             acts,
             out=folder and folder / subfolder,
             label=f"Training baseline: {name}",
@@ -77,17 +77,17 @@ def fit_baselines(sae: UniversalSAE, acts: Activations, with_saes: bool = True, 
         )
     dense = fit_dense(acts)
     if folder and rank() == 0:
-        write_tensors(folder / _DENSE_FILE, dense)
+        write_tensors(folder / runs.DENSE, dense)
     return Baselines(sae.views, dense, saes)
 
 
 def saved_baselines(sae: UniversalSAE) -> Baselines | None:
     "The baselines in the run folder of `sae`, if any."
-    if not sae.folder or not ((folder := Path(sae.folder) / runs.BASELINES) / _DENSE_FILE).exists():
+    if not sae.folder or not ((folder := Path(sae.folder) / runs.BASELINES) / runs.DENSE).exists():
         return None
     saes = {
         name: load(folder / subfolder)
         for name, (subfolder, _) in SAE_BASELINES.items()
         if runs.is_finished(folder / subfolder)
     }
-    return Baselines(sae.views, read_tensors(folder / _DENSE_FILE), saes)
+    return Baselines(sae.views, read_tensors(folder / runs.DENSE), saes)

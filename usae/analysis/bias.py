@@ -29,7 +29,7 @@ from ..markup import verbatim
 from ..sae import runs
 from ..sae.model import UniversalSAE
 from ..sae.new_views import variant
-from ..sae.training import train_to_end
+from ..sae.training import train
 
 # %% ../../nbs/analysis/12_bias.ipynb #bb85aa7d
 def _lacks(here: np.ndarray, reference: np.ndarray) -> np.ndarray:
@@ -52,7 +52,7 @@ def _tokens_per_text(sae: UniversalSAE, acts: Activations, view: str) -> float:
         tokenizer = (acts.model or sae.model or source_model(acts.source)).tokenizer
         return float(np.mean([len(each.ids) for each in tokenize(tokenizer, acts.texts[view])]))
     vectors = acts.vectors[view]
-    return vectors.spans[vectors.rows(), 2].sum() / len(vectors)
+    return abs(vectors.spans[vectors.rows(), 2]).sum() / len(vectors)
 
 # %% ../../nbs/analysis/12_bias.ipynb #900c83bb
 @dataclass(repr=False)
@@ -123,7 +123,7 @@ def _sae_for(model: Any, data: Corpus | Activations, options: dict[str, Any]) ->
         raise InputError(f"{model} is a run folder: open it with usae.load first.")
     reading = {name: options.pop(name) for name in ("layer", "site", "pool") if name in options}
     training, test = collect(data, model, **reading).split()  # type: ignore[arg-type]
-    return train_to_end(training, **options), test
+    return train(training, **options), test
 
 
 def language_bias(
@@ -159,7 +159,7 @@ def language_bias(
         if same:
             rows[view]["l0_same_threshold"] = (
                 sum(len(each.values) for _, each in same.stream(acts.vectors[view], view))
-                / acts.vectors[view].counts.sum()
+                / (~acts.vectors[view].is_outlier()).sum()
             )
         rows[view] |= {
             "missing": len(lacking),

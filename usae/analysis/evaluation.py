@@ -22,8 +22,9 @@ from ..activations.views import Activations
 from . import metrics
 from .baselines import DENSE_BASELINES, Baselines, fit_baselines, saved_baselines
 from .spill import Spilled
-from ..errors import InputError, check_choice
-from ..files import write_json
+from ..corpora.alignment import untranslated
+from ..errors import InputError, StorageError, check_choice
+from ..files import is_ours, write_json
 from ..markup import verbatim
 from ..sae import runs
 from ..sae.batches import sample_rows
@@ -91,7 +92,9 @@ class Report:
 
     def save(self, folder: str | Path) -> None:
         "Write `metrics.json` in `folder`."
-        write_json(Path(folder) / runs.METRICS, self.to_dict())
+        if (path := Path(folder) / runs.METRICS).exists() and not is_ours(path):
+            raise StorageError(f"{path} is not a usae report: move it, or use another folder.")
+        write_json(path, self.to_dict())
 
 # %% ../../nbs/analysis/02_evaluation.ipynb #867b9cbb
 def view_pairs(views: list[str]) -> list[tuple[str, str]]:
@@ -105,8 +108,9 @@ def score_view(sae: UniversalSAE, acts: Activations, view: str) -> tuple[Spilled
 
     def pooled() -> Iterator[Codes]:
         for chunk, codes in sae.stream(acts.vectors[view], view):
-            x = chunk.read()
-            unexplained.add(x, sae.reconstruct(codes, x, view))
+            x, ordinary = chunk.read(), ~chunk.is_outlier()
+            rows = slice(None) if ordinary.all() else ordinary
+            unexplained.add(x[rows], sae.reconstruct(codes, x, view)[rows])
             entries.append(len(codes.values))
             yield sae.pool(chunk, codes)
 
@@ -181,14 +185,19 @@ def new_texts(sae: UniversalSAE, acts: Activations) -> tuple[np.ndarray, bool, l
 
 
 def unseen_texts(sae: UniversalSAE, acts: Activations) -> tuple[Activations, bool, list[str]]:
-    "`new_texts` without repeats, as activations."
+    "`new_texts` without repeats and untranslated rows, as activations."
     keep, held_out, notes = new_texts(sae, acts)
     repeats = keep & acts.duplicates(np.stack([pd.Series(column).duplicated() for column in acts.ids.T], 1))
     if repeats.any():
         notes.append(f"Left out {repeats.sum():,} repeated texts.")
     keep = keep & ~repeats
+    if acts.source and acts.texts and (copies := keep & untranslated(acts.texts)).any():
+        notes.append(f"Left out {copies.sum():,} untranslated texts.")
+        keep = keep & ~copies
     if keep.sum() < 2:
-        raise InputError("Fewer than two distinct texts are new to the model: evaluate on a larger corpus.")
+        raise InputError(
+            " ".join(["Fewer than two distinct texts are new to the model: evaluate on a larger corpus.", *notes])
+        )
     return acts if keep.all() else acts.take(keep), held_out, notes
 
 

@@ -6,13 +6,13 @@
 __all__ = ['for_views', 'views_of', 'prepare', 'FeatureIndex', 'check_features']
 
 # %% ../../nbs/analysis/10_features.ipynb #b906fa10
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from scipy.sparse import csr_array, vstack
 
 from ..activations.collect import collect_like
@@ -21,7 +21,7 @@ from .evaluation import check_compatible, view_pairs
 from .metrics import correlations, firing_counts, to_csr
 from ..corpora.corpus import Corpus
 from ..errors import InputError, check_choice
-from ..hardware import check_memory
+from ..memory import check_memory
 from ..sae.codes import Codes
 from ..sae.interop import LensSAE, as_sae
 from ..sae.model import UniversalSAE
@@ -62,9 +62,7 @@ class FeatureIndex:
         self.sae, self.acts = prepare(sae, data)
         self.views = self.acts.views
         n_vectors = sum(int(vectors.counts.sum()) for vectors in self.acts.vectors.values())
-        check_memory(
-            24 * n_vectors * self.sae.config.k, torch.device("cpu"), "use fewer texts, such as corpus.sample(5000)"
-        )
+        check_memory(24 * n_vectors * self.sae.config.k, "cpu", "use fewer texts, such as corpus.sample(5000)")
         self.codes: dict[str, csr_array] = {}  # `[vectors, features]`
         by_text = {view: to_csr(self._encode(view)) for view in self.views}
         self.rates = {view: firing_counts(codes) / len(self.acts) for view, codes in by_text.items()}
@@ -86,19 +84,16 @@ class FeatureIndex:
         check_choice("view", view, self.views)
         return self.acts.words(view) if view in (self.acts.texts or {}) else [""] * self.codes[view].shape[0]
 
-    def _masses(self, view: str) -> tuple[np.ndarray, csr_array]:
-        "The distinct words, whatever their case, and `[words, features]` masses over the root of each word's count."
-        kinds, words = pd.factorize(np.array([word.lower() for word in self.words(view)], object))
-        members = csr_array((np.bincount(kinds).astype(np.float32)[kinds] ** -0.5, (kinds, np.arange(len(kinds)))))
-        return words, members @ self.codes[view].power(2)
-
     def top_words(self, view: str, n: int = 3) -> list[list[str]]:
         "For each feature, up to `n` words that describe it."
-        words, masses = self._masses(view)
-        columns, found = masses.tocsc(), []
+        kinds, words = pd.factorize(np.array([word.lower()[:40] for word in self.words(view)], object))
+        columns, found = self.codes[view].tocsc(), []
         for start, end in zip(columns.indptr, columns.indptr[1:]):
-            best = columns.indices[start + np.argsort(-columns.data[start:end], kind="stable")[:n]]
-            found.append([word[:40] for word in words[best] if word])
+            values, masses = columns.data[start:end], defaultdict[str, float](float)
+            strong = np.flatnonzero(2 * values >= values.max(initial=0))
+            for i in strong[np.argsort(-values[strong], kind="stable")[:24]].tolist():
+                masses[words[kinds[columns.indices[start + i]]]] += values[i] ** 2
+            found.append([word for word in sorted(masses, key=masses.__getitem__, reverse=True) if word][:n])
         return found
 
     @cached_property

@@ -90,6 +90,6 @@ def plot_report(report: Report) -> Figure:
 
 def save_figures(sae: UniversalSAE, report: Report, folder: str | Path) -> None:
     "Write both figures under `folder`."
-    for name, fig in {"history": plot_history(sae), "report": plot_report(report)}.items():
-        with atomic(Path(folder) / runs.FIGURES / f"{name}.png") as partial:
+    for name, fig in zip(runs.FIGURE_FILES, (plot_history(sae), plot_report(report))):
+        with atomic(Path(folder) / runs.FIGURES / name) as partial:
             fig.savefig(partial, dpi=120)

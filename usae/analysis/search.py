@@ -17,16 +17,17 @@ from typing import Any
 import numba
 import numpy as np
 import pandas as pd
-import regex
 import torch
 
+from ..activations.reuse import text_keys
 from ..activations.store import Vectors
 from ..activations.views import Activations
 from .features import for_views, prepare, views_of
+from ..cache import entry, label
 from ..corpora.corpus import Corpus
 from ..errors import InputError, check_choice
-from ..files import FORMAT_VERSION, cache_dir, digest, locked, read_tensors, write_tensors
-from ..markup import short, verbatim
+from ..files import digest, locked, read_tensors, write_tensors
+from ..markup import printable, short, verbatim
 from ..progress import progress
 from ..sae.codes import Codes
 from ..sae.interop import LensSAE, as_sae
@@ -140,10 +141,18 @@ def _invert(sae: UniversalSAE, vectors: Vectors, view: str) -> dict[str, torch.T
 
 def _segments(sae: UniversalSAE, acts: Activations, view: str, folder: Path) -> list[Segment]:
     "A view's segments, from `folder` or else written to it."
-    segments, first = [], 0
+    segments, first, vectors = [], 0, acts.vectors[view]
+    keys = text_keys((acts.texts or {})[view])
+    # The texts' own hashes say where a run ends, so a changed row leaves the segments of the other runs as they were.
+    ends = 1 + np.flatnonzero(keys.view("<u8")[:-2:2] % (4 * SEGMENT) < vectors.counts[:-1])
     with locked(folder, wait=True), progress(desc=f"Indexing {view}", total=len(acts), unit=" texts") as bar:
-        for chunk in acts.vectors[view].chunks(SEGMENT):
-            if not (path := folder / f"{first}-{len(chunk)}.safetensors").exists():
+        label(folder, f"search index of {view} texts, {acts.source}")
+        for chunk in (
+            each for run in np.split(np.arange(len(acts)), ends) for each in vectors.take(run).chunks(SEGMENT)
+        ):
+            if not (
+                path := folder / f"{digest(keys[first : first + len(chunk)].tobytes().hex())}.safetensors"
+            ).exists():
                 write_tensors(path, _invert(sae, chunk, view))
             segments.append(
                 Segment(first, len(chunk), **{name: each.numpy() for name, each in read_tensors(path).items()})
@@ -159,7 +168,7 @@ def _identity(sae: UniversalSAE) -> list[Any]:
     for tensor in sae.state_dict().values():
         content.update(tensor.cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
     settings = sae.lens.cfg if isinstance(sae, LensSAE) else sae.config
-    return [FORMAT_VERSION, content.hexdigest(), repr(settings), sae.views, sae.source and asdict(sae.source)]
+    return [content.hexdigest(), repr(settings), sae.views, sae.source and asdict(sae.source)]
 
 # %% ../../nbs/analysis/11_search.ipynb #732c0290
 @dataclass
@@ -216,8 +225,7 @@ class Hits:
                 f"{hit.score:.3f} {hit.language} row {hit.row}: {short(hit.text, 300)}",
                 f"      {'; '.join(_reasons(hit.pairs()))}",
             ]
-        # A text must not drive the terminal.
-        return "\n".join(regex.sub(r"[\p{Cc}\p{Zl}\p{Zp}]", " ", line) for line in lines)
+        return "\n".join(map(printable, lines))
 
     def _repr_html_(self) -> str:
         rows = []
@@ -258,7 +266,7 @@ class SearchIndex:
                 "Search needs texts and an SAE that knows its model: train one on usae.collect's output, or use as_sae(..., model=)."
             )
         reader = for_views(self.sae, self.languages)
-        root, identity = Path(cache) if cache else cache_dir() / "search", _identity(self.sae)
+        identity = _identity(self.sae)
         self.texts, self.vectors, self.segments = {}, {}, {}
         for part in parts:
             acts = prepare(reader, part)[1]
@@ -268,7 +276,7 @@ class SearchIndex:
                         f"View {view!r} has no texts from a known model: index a Corpus, or what usae.collect gave."
                     )
                 self.texts[view], self.vectors[view] = (acts.texts or {})[view], acts.vectors[view]
-                folder = root / digest([identity, view, asdict(acts.source), digest(self.texts[view])])
+                folder = entry("search", [identity, view, asdict(acts.source)], cache)
                 self.segments[view] = _segments(reader, acts, view, folder)
         counts = sum(segment.counts for segments in self.segments.values() for segment in segments)
         self.idf = (np.log((1 + len(self)) / (1 + counts)) + 1).astype(np.float32)
@@ -323,11 +331,17 @@ class SearchIndex:
         from sklearn.pipeline import make_pipeline
 
         samples = [" ".join(text[:200] for text in texts[:: 1 + len(texts) // 300]) for texts in self.texts.values()]
-        guesser = make_pipeline(CountVectorizer(analyzer="char_wb", ngram_range=(1, 3)), MultinomialNB(alpha=0.1))
+        odds = np.array([3.0 if view == self.sae.views[0] else 1.0 for view in sorted(self.texts)])
+        bayes = MultinomialNB(alpha=0.1, class_prior=odds / odds.sum())
+        guesser = make_pipeline(CountVectorizer(analyzer="char_wb", ngram_range=(1, 3)), bayes)
         return guesser.fit(samples, list(self.texts))
 
     def _guess(self, query: str, vectors: Vectors) -> str:
-        view = self.sae.views[int((self.sae.mean.cpu() - vectors.read().mean(0)).norm(dim=1).argmin())]
+        views, means = self.sae.views, self.sae.mean.cpu()
+        doubt = torch.tensor([0.0 if view in self.texts else 1.0 for view in views])
+        doubt[0] = 0 if views[0] in self.texts else -0.5
+        margins = doubt * torch.pdist(means).square().mean() / len(vectors.rows())
+        view = views[int(((means - vectors.means()).square().sum(1) + margins).argmin())]
         has_rivals = len(self.texts) > 1 and view in self.texts
         return str(self._spelling.predict([query])[0]) if has_rivals else view
 

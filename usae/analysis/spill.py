@@ -16,7 +16,8 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from ..files import cache_dir, writing
+from ..cache import cache_dir
+from ..files import writing
 from ..sae.codes import Codes
 
 # %% ../../nbs/analysis/00a_spill.ipynb #c13d0362

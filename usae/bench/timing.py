@@ -21,7 +21,8 @@ import torch
 
 from ..activations.views import Activations
 from .contenders import Contender, DenseTorch, Product, SaeLens, Shape, Sparsify, Usae
-from ..hardware import check_memory, fast_float, free_memory, pick_device
+from ..hardware import fast_float, pick_device
+from ..memory import check_memory, free_memory
 from ..progress import note, progress
 
 # %% ../../nbs/bench/01_timing.ipynb #039054f7

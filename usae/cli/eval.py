@@ -6,10 +6,12 @@
 __all__ = ['add_arguments', 'run']
 
 # %% ../../nbs/cli/02_eval.ipynb #6841431c
+import re
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from .options import add_corpus_options, read_corpus
+from ..errors import StorageError
 
 # %% ../../nbs/cli/02_eval.ipynb #6e831d1e
 def add_arguments(parser: ArgumentParser) -> None:
@@ -23,6 +25,8 @@ def run(args: Namespace) -> None:
     "Run `usae eval`."
     import usae
     from usae.activations.collect import collect_like
+    from usae.files import digest
+    from usae.progress import note
     from usae.sae import runs
 
     sae = usae.load(args.folder)
@@ -30,7 +34,15 @@ def run(args: Namespace) -> None:
     for language in corpus.languages:
         sae.index(language)
     report = usae.evaluate(sae, collect_like(corpus, sae.source))
-    further = args.folder / runs.EVALUATIONS / "-".join([Path(corpus.name).name, *corpus.languages]).replace("/", "_")
+    print(f"{report}\n")
+    texts = digest([corpus[language] for language in corpus.languages])[:8]
+    name = re.sub(r"[^\w.-]", "_", "-".join([Path(corpus.name).name, *corpus.languages]))[:100]
+    further = args.folder / runs.EVALUATIONS / f"{name}-{texts}"
     out = args.out or (further if (args.folder / runs.METRICS).exists() else args.folder)
-    report.save(out)
-    print(f"{report}\n\nSaved in {out / runs.METRICS}")
+    try:
+        report.save(out)
+        print(f"Saved in {out / runs.METRICS}")
+    except StorageError:
+        if args.out:
+            raise
+        note(f"The scores were not saved, because {args.folder} cannot be written to: pass --out to keep them.")

@@ -23,6 +23,7 @@ COMMANDS = {
     "explore": "write a page for looking through a run's features",
     "shift": "compare SAE features between two related models",
     "bench": "time training beside SAELens and sparsify",
+    "cache": "list what the cache holds, or prune it",
 }
 
 
@@ -43,6 +44,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         import_module(f"usae.cli.{args.command}").run(args)
     except UsaeError as error:
         print(f"usae: {' '.join(str(error).split())}", file=sys.stderr)
+        return 1
+    except MemoryError:
+        print("usae: out of memory: use fewer texts (--limit), or a machine with more.", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("usae: interrupted. Run the same command to carry on.", file=sys.stderr)

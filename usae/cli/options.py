@@ -29,6 +29,9 @@ def add_corpus_options(parser: ArgumentParser, default: str | None = None) -> No
     group = parser.add_argument_group("corpus")
     group.add_argument("--languages", nargs="+", metavar="L", help="the columns to use")
     group.add_argument(
+        "--columns", nargs="+", metavar="L", help="the names of a file's first columns, if it has no header"
+    )
+    group.add_argument(
         "--group", metavar="COLUMN", help="the column that names each row's document (default: group, if there is one)"
     )
     group.add_argument("--encoding", default="utf-8", help="of text files (default: utf-8)")
@@ -43,6 +46,7 @@ def read_corpus(args: Namespace, languages: list[str] | None = None) -> "Corpus"
     return load_corpus(
         args.corpus,
         args.languages or languages,
+        columns=args.columns or (None if args.languages else []),  # a run's languages say nothing of a file's order
         group=args.group,
         encoding=args.encoding,
         sheet=args.sheet,

@@ -61,7 +61,12 @@ def add_arguments(parser: ArgumentParser) -> None:
         choices=["word", "token", "mean", "last"],
         help="a vector for each word or token, or one for each text (default: word)",
     )
-    group.add_argument("--max-length", type=int, metavar="N", help="tokens in one forward pass (default: 512)")
+    group.add_argument(
+        "--max-length",
+        type=int,
+        metavar="N",
+        help="tokens in one forward pass (default: 512, or with --pool last all that the model can read)",
+    )
     group.add_argument(
         "--long-texts", choices=["chunk", "truncate"], help="what to do with longer texts (default: chunk)"
     )
@@ -73,7 +78,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 # %% ../../nbs/cli/01_train.ipynb #2929677e
 def train_and_report(args: Namespace) -> "tuple[UniversalSAE, Activations] | None":
     "Do all that `usae train` does. The first process returns the model and the held-out activations."
-    from usae.sae.config import make_config
+    from usae.sae.config import make_config, named_settings
 
     corpus, settings = read_corpus(args), training_settings(args)
     # Bad settings fail before torch loads.
@@ -83,9 +88,10 @@ def train_and_report(args: Namespace) -> "tuple[UniversalSAE, Activations] | Non
     from usae.activations.collect import model_width
     from usae.activations.views import check_splittable
     from usae.distributed import join, leave
+    from usae.files import read_json
     from usae.hardware import pick_device
     from usae.sae import runs
-    from usae.sae.training import check_run, train_to_end
+    from usae.sae.training import check_run, train
 
     out = args.out or Path("runs") / Path(corpus.name).name.split(".")[0]
     given = {
@@ -96,17 +102,26 @@ def train_and_report(args: Namespace) -> "tuple[UniversalSAE, Activations] | Non
     }
     check_splittable(corpus.groups, args.test_share)
     join(device := pick_device(args.device))
-    width = model_width(args.model)
-    config = make_config(width, len(corpus.languages), **settings)
-    if not args.overwrite:  # what is known before collecting; `train` checks the rest
-        known = {name: value for name, value in asdict(config).items() if name != "steps" or name in settings}
-        runs.refuse_other_run(out, {"views": corpus.languages, "config": known})
-    if args.overwrite or not runs.is_finished(out):
+    is_stored = runs.is_started(out) and not args.overwrite
+    if is_stored:  # it is read as it was, whatever today's defaults are
+        source = read_json(out / runs.ABOUT)["source"] or {}
+        collecting = {name: source[name] for name in (*given, "precision") if name in source} | collecting
+    config = make_config(width := model_width(collecting.get("model")), len(corpus.languages), **settings)
+    if is_stored:  # what is known before collecting; `train` checks the rest
+        named = named_settings(width, args.preset, {name: each for name, each in settings.items() if name != "preset"})
+        runs.refuse_other_run(
+            out, {"views": corpus.languages, "config": {name: asdict(config)[name] for name in named}}
+        )
+    else:
+        runs.check_own(out)
         check_run(config, width, corpus.languages, device, out)
 
-    training, test = usae.collect(corpus, **collecting).split(args.test_share)
+    acts = usae.collect(corpus, **collecting)
+    training, test = acts.split(args.test_share)
     running = {name: getattr(args, name) for name in ("overwrite", "checkpoint_seconds", "device", "backend")}
-    sae = train_to_end(training, out=out, **running, **settings)
+    sae = train(training, out=out, **running, **settings)
+    if sae.trained_on is not training:  # a run of format version 1 keeps its own split
+        test = acts.take(~sae.has_seen(acts))
     if args.baselines != "none" and len(sae.views) > 1:  # all the processes train the baselines
         from usae.analysis.baselines import fit_baselines
 
@@ -117,9 +132,10 @@ def train_and_report(args: Namespace) -> "tuple[UniversalSAE, Activations] | Non
     from usae.analysis.plots import save_figures
 
     report = usae.evaluate(sae, test, baselines=args.baselines)
+    print(f"{sae}\n\n{report}\n")
     report.save(out)
     save_figures(sae, report, out)
-    print(f"{sae}\n\n{report}\n\nSaved in {out}")
+    print(f"Saved in {out}")
     return sae, test
 
 # %% ../../nbs/cli/01_train.ipynb #fb1cda84

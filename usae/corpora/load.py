@@ -5,133 +5,145 @@
 # %% auto #0
 __all__ = ['load_corpus']
 
-# %% ../../nbs/corpora/04_load.ipynb #419cafb2
+# %% ../../nbs/corpora/04_load.ipynb #4834e4f6
 import os
+import re
 import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
+from glob import escape
 from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-from .alignment import misalignments
-from .corpus import Corpus
-from .languages import choose_columns, find_column, matches
+from .alignment import misalignments, untranslated
+from .corpus import Corpus, check_lengths
+from .languages import Grid, matches
 from .sources import URLS, named_file
-from usae.corpora.tables import (
-    Table,
-    from_arrow,
-    from_columns,
-    from_file,
-    from_lines,
-    from_records,
-    header_of,
-    line_files,
-)
-from ..errors import InputError
+from .tables import from_file, from_lines, from_records, header_of, long_columns
+from .words import Words, as_text, is_blank
+from ..errors import InputError, LimitError
+from ..memory import check_memory
 from ..progress import note, progress
 
-# %% ../../nbs/corpora/04_load.ipynb #0c7f078a
+# %% ../../nbs/corpora/04_load.ipynb #d54d7a3c
 def _is_path(value: object) -> bool:
     return isinstance(value, str | os.PathLike)
 
 
-def _from_path(
-    source: Any, languages: Sequence[str] | None, encoding: str, sheet: str | None, limit: int | None
-) -> Table:
+def _from_path(source: Any, asked: Sequence[str], limit: int | None, **options: Any) -> Grid:
     path = Path(source).expanduser()
     # "sample" and "flores" mean the named corpus even beside a folder of that name, which "./flores" reaches.
     if not (isinstance(source, str) and source in ("sample", *URLS)):
         if path.is_file():
-            return from_file(path, languages or (), encoding, sheet)
-        if found := line_files(path):
-            return from_lines(path.resolve().name, [(header_of(file), file) for file in found], encoding)
+            return from_file(path, asked, **options)
+        found = sorted(path.glob("[!.]*") if path.is_dir() else path.parent.glob(f"{escape(path.name)}[._-]*"))
+        if files := [(header, file) for file in found if file.is_file() and (header := header_of(file, asked))]:
+            return from_lines(path.resolve().name, files, options["encoding"])
         if path.is_dir():
-            raise InputError(f"The folder {path} holds no line-aligned text files: give the path of a table.")
-    table = replace(from_file(named_file(str(source), languages, limit)), name=str(source))
-    if source == "truthful_qa":
-        return replace(table, headers=[{"question": "en", "category": "group"}.get(h, h) for h in table.headers])
-    return table
+            raise InputError(f"No text file of {path} is named after a language, as news.en is: give a file's path.")
+    table = replace(from_file(named_file(str(source), asked, limit)), name=str(source))
+    renamed = {"question": "en", "category": "group"} if source == "truthful_qa" else {}
+    return replace(table, headers=[renamed.get(header, header) for header in table.headers])
 
 
-def _from_object(source: Any, encoding: str) -> Table:
+def _from_object(source: Any, asked: Sequence[str], encoding: str) -> Grid:
     # An object can only be of a library that is already imported, so none is imported here.
     pandas, datasets = sys.modules.get("pandas"), sys.modules.get("datasets")
     if isinstance(source, Corpus):
-        return from_columns(source.name, [("group", source.groups), *((key, source[key]) for key in source.languages)])
+        source = {"group": source.groups} | {language: source[language] for language in source.languages}
     if pandas and isinstance(source, pandas.DataFrame):
-        columns = ((key, column.astype(object).where(column.notna(), None).tolist()) for key, column in source.items())
-        return from_columns("corpus", columns)
+        if source.columns.has_duplicates:
+            raise InputError(f"Two columns have one name ({', '.join(map(str, source.columns))}): rename one.")
+        source = {key: column.astype(object).where(column.notna(), None).tolist() for key, column in source.items()}
     if datasets and isinstance(source, datasets.DatasetDict | datasets.IterableDatasetDict):
         raise InputError(f"This data set has the splits {', '.join(map(str, source))}: pass one of them.")
-    if datasets and isinstance(source, datasets.Dataset):
-        arrow = source.with_format("arrow")
-        return from_arrow("corpus", source.data.schema, lambda names: arrow.select_columns(names).iter(1024))
-    if datasets and isinstance(source, datasets.IterableDataset):
-        return from_records("corpus", lambda: source)
+    if datasets and isinstance(source, datasets.Dataset | datasets.IterableDataset):
+        plain = source.with_format(None)
+        return from_records("corpus", lambda keys: plain.select_columns(keys) if keys else plain)
+    if isinstance(source, Mapping) and source and all(map(_is_path, source.values())):
+        files = [(str(key), Path(path).expanduser()) for key, path in source.items()]
+        return from_lines("corpus", files, encoding, is_named=True)
     if isinstance(source, Mapping):
-        if source and all(map(_is_path, source.values())):
-            return from_lines("corpus", [(str(key), Path(path).expanduser()) for key, path in source.items()], encoding)
-        return from_columns("corpus", source.items())
+        if any(isinstance(column, str) or not hasattr(column, "__iter__") for column in source.values()):
+            raise InputError("Give a list of texts for each language, or a path for each.")
+        columns = {key: list(column) for key, column in source.items()}
+        check_lengths("corpus", {key: len(column) for key, column in columns.items()})
+        return from_records("corpus", lambda _: (dict(zip(columns, row)) for row in zip(*columns.values())))
     if isinstance(source, Sequence) and all(isinstance(record, Mapping) for record in source):
-        return from_records("corpus", lambda: source)
+        return from_records("corpus", lambda _: source)
     if isinstance(source, Sequence) and all(map(_is_path, source)):
         if missing := [path for path in source if not os.path.isfile(os.path.expanduser(path))]:
             raise InputError(f"There is no file {missing[0]!r:.80}: check the path, or pass texts as {{'en': [...]}}.")
         paths = [Path(path).expanduser() for path in source]
-        return from_lines("corpus", [(header_of(path), path) for path in paths], encoding)
-    raise InputError(
-        f"Cannot read a corpus from the type {type(source).__name__}: pass a path, a name, a dict or a table."
+        return from_lines("corpus", [(header_of(path, asked) or path.name, path) for path in paths], encoding)
+    raise InputError(f"Cannot read texts from the type {type(source).__name__}: pass a path, name, dict or table.")
+
+# %% ../../nbs/corpora/04_load.ipynb #6c461d62
+def _widened(table: Grid, group: str | None) -> Grid:
+    is_id, groups = (
+        re.compile(r"(?i)(?!lang|locale)(\w+[ _.-])?(id|key)").fullmatch,
+        [table.find(group)] if group else [],
     )
+    ids = [i for i, header in enumerate(table.headers) if is_id(header.strip())]
+    rows: dict[tuple, dict[str, Any]] = {}
+    for number, (language, text, *key) in enumerate(table.read([*long_columns(table.headers), *groups, *ids])):
+        if language := _text(language).lower():
+            row = rows.setdefault((*map(_text, key), None if ids else number), {group: key[0]} if group else {})
+            if row.setdefault(language, text) != text:
+                raise InputError(f"{table.name} has two {language} texts with the id {key}: give each pair its own.")
+    return from_records(table.name, lambda _: rows.values(), scan=None, any_code=True)
 
-# %% ../../nbs/corpora/04_load.ipynb #c2b27dda
+# %% ../../nbs/corpora/04_load.ipynb #636a55c7
 def _text(cell: Any) -> str:
-    "A cell that is not a string, as text: empty if it is missing."
-    if cell is None or isinstance(cell, float) and cell != cell:
-        return ""
-    if isinstance(cell, bytes | dict) or hasattr(cell, "__len__"):
+    "A cell as text: empty if it is a gap."
+    if type(cell) is str or isinstance(cell := as_text(cell), str):
+        text = cell if type(cell) is Words else cell.strip()
+        return "" if is_blank(text) or (text[0] in "_<\\#" and re.fullmatch(r"__\w+__|<\w+>|\\N|#N/A", text)) else text
+    if isinstance(cell, bytes | dict):
         raise InputError(f"A cell holds a {type(cell).__name__} ({cell!r:.40}): choose columns with one text a cell.")
-    return str(cell)
+    return "" if cell is None or cell != cell else str(cell)
 
 
-def _gather(table: Table, columns: dict[str, int], group: int | None, limit: int | None) -> Corpus:
+def _gather(table: Grid, columns: dict[str, int], group: list[int], limit: int | None) -> Corpus:
     "The first `limit` rows that have every language."
-    width = len(columns)
     kept: list[list[str]] = []
     missing: Counter[str] = Counter()
-    skipped = 0
-    rows = table.read([*columns.values(), *([] if group is None else [group])])
-    with closing(rows), progress(desc=f"Reading {table.name}", unit=" rows") as bar:
-        for row in rows:
-            bar.update()
-            cells = [cell.strip() if isinstance(cell, str) else _text(cell) for cell in row]
+    width, skipped, size = len(columns), 0, 0
+    with closing(table.read([*columns.values(), *group])) as rows:
+        for row in progress(rows, f"Reading {table.name}", unit=" rows"):
+            cells = list(map(_text, row))
             if all(cells[:width]):
                 kept.append(cells)
-                if len(kept) == limit:
-                    break
+                if (size := size + sum(map(len, cells)) + 200) > 2**22:
+                    check_memory(2**26 + 200 * width * len(kept), "cpu", "read a part with the limit option")
+                    size = 0
             elif any(cells):
                 skipped += 1
                 missing.update(language for language, cell in zip(columns, cells) if not cell)
-    counts = ", ".join(f"{language} in {count:,}" for language, count in missing.items())
-    if skipped and not kept:
-        raise InputError(f"No row of {table.name} has every language (missing: {counts}): ask for fewer languages.")
-    if skipped:
-        note(f"{table.name}: skipped {skipped:,} of {skipped + len(kept):,} rows for a missing text ({counts}).")
-    groups = None
-    if group is not None:
-        groups = [cells[width] or f"(row {number})" for number, cells in enumerate(kept, 1)]
-        if blank := sum(not cells[width] for cells in kept):
-            note(f"{table.name}: {blank:,} of {len(kept):,} rows have no group, so each is a group by itself.")
+            if len(kept) == limit:
+                break
     texts = {language: [cells[i] for cells in kept] for i, language in enumerate(columns)}
-    return Corpus(texts, groups, table.name, skipped)
+    copies = untranslated(texts)
+    causes = [f"{language} is missing in {count:,}" for language, count in missing.items()]
+    causes += [f"{copies.sum():,} are untranslated, with a copy or a marker in place of a text"] * bool(copies.any())
+    if causes and copies.all():
+        raise InputError(f"No row of {table.name} has every language ({'; '.join(causes)}): ask for fewer languages.")
+    if causes:
+        note(f"{table.name}: skipped {skipped + copies.sum():,} of {skipped + len(kept):,} rows ({'; '.join(causes)}).")
+    groups = [cells[-1] or f"(rows from {row // 50 * 50 + 1})" for row, cells in enumerate(kept)] if group else None
+    corpus = Corpus(texts, groups, table.name, skipped + int(copies.sum()))
+    return corpus.take(~copies) if copies.any() else corpus
 
-# %% ../../nbs/corpora/04_load.ipynb #cfa1da9d
+# %% ../../nbs/corpora/04_load.ipynb #c82f01f8
 def load_corpus(
     source: Any,  # a table's path, line-aligned files, a name, a dict of lists, a DataFrame, a Dataset or a Corpus
     languages: str | Sequence[str] | None = None,  # the keys of the result; by default, every language column
     *,
+    columns: Sequence[str] | None = None,  # the names of a file's first columns, if it has no header
     group: str | None = None,  # the column of each row's document; by default `group`, if there is one
     encoding: str = "utf-8",  # of text files
     sheet: str | None = None,  # of a workbook; by default, the one that names the most languages
@@ -141,20 +153,21 @@ def load_corpus(
     if limit is not None and (not isinstance(limit, Integral) or limit < 1):
         raise InputError(f"limit is {limit!r}: give a whole number of rows, at least 1, or leave it out.")
     asked = [languages] if isinstance(languages, str) else list(languages or [])
-    languages = asked or (source.languages if isinstance(source, Corpus) else None)
-    table = (
-        _from_path(source, languages, encoding, sheet, limit) if _is_path(source) else _from_object(source, encoding)
-    )
-    if not any(table.headers):
-        raise InputError(f"{table.name} is empty: give a header and at least one row of text.")
-    columns = choose_columns(table.headers, table.head, languages, table.name)
-    group = group or ("group" if matches("group", table.headers) else None)
-    group_column = find_column(group, table.headers, lambda _: [], table.name) if group else None
-    if not languages:
-        columns = {language: column for language, column in columns.items() if column != group_column}
-    corpus = _gather(table, columns, group_column, limit)
-    if isinstance(source, Corpus):
-        corpus.skipped = source.skipped
+    asked = asked or (source.languages if isinstance(source, Corpus) else [])
+    read = partial(_from_path, limit=limit, columns=columns, sheet=sheet) if _is_path(source) else _from_object
+    try:
+        table = read(source, asked, encoding=encoding)
+        if not any(table.headers):
+            raise InputError(f"{table.name} is empty: give a header and at least one row of text.")
+        group = group or ("group" if matches("group", table.headers) else None)
+        if long_columns(table.headers) and not any(matches(name, table.headers) for name in asked if name != "id"):
+            table = _widened(table, group)
+        groups = [table.find(group)] if group else []
+        chosen = {name: column for name, column in table.choose(asked).items() if asked or column not in groups}
+        corpus = _gather(table, chosen, groups, limit)
+    except MemoryError:
+        raise LimitError("These texts do not fit in memory: read a part with the limit option.") from None
+    corpus.skipped += source.skipped if isinstance(source, Corpus) else 0
     for message in misalignments(corpus):
         note(message)
     return corpus

@@ -20,11 +20,12 @@ from pathlib import Path
 from typing import IO
 from urllib.request import urlopen
 
-from .corpus import check_lengths
-from .languages import choose_columns, language_of
-from .tables import Rows, from_arrow
+from ..cache import entry, label
+from .corpus import BLOCK, check_lengths
+from .languages import Grid, Rows, language_of
+from .tables import from_records, parquet_records
 from ..errors import InputError, LimitError, StorageError, UsaeError
-from ..files import atomic, cache_dir, digest, locked
+from ..files import atomic, locked
 from ..progress import progress
 
 # %% ../../nbs/corpora/03_sources.ipynb #b4f0437d
@@ -42,12 +43,14 @@ _DEFAULTS = {
     "wmt_news": "en es de fr cs",
     "truthful_qa": "en",
 }
-_BLOCK = 50  # where a source marks no documents, this many consecutive lines form a group
 
 
 def _codes(languages: Sequence[str], offered: Sequence[str], name: str) -> list[str]:
     "The source's own spelling of each language."
-    return [offered[i] for i in choose_columns(offered, lambda _: [], languages, name).values()]
+    return [
+        offered[i]
+        for i in Grid(name, list(offered), lambda _: ([name] for name in offered[:0])).choose(languages).values()
+    ]
 
 
 def _open(url: str) -> IO[bytes]:
@@ -75,7 +78,6 @@ def _split(content: IO[bytes]) -> list[str]:
 def _shards(pattern: str, columns: Sequence[str], limit: int | None) -> Rows:
     "The rows of the Parquet files that match `pattern`, in order."
     import fsspec
-    import pyarrow.parquet as pq
 
     system, path = fsspec.url_to_fs(pattern)
     shards = system.glob(path, detail=True)
@@ -85,8 +87,7 @@ def _shards(pattern: str, columns: Sequence[str], limit: int | None) -> Rows:
         raise LimitError(f"{pattern} is {size / 1e9:.1f} GB compressed, all to be held in memory: set a limit on rows.")
     for shard in sorted(shards):
         with system.open(shard, "rb") as stream:
-            file = pq.ParquetFile(stream, pre_buffer=False)
-            table = from_arrow(shard, file.schema_arrow, partial(file.iter_batches, 1024, None))
+            table = from_records(shard, partial(parquet_records, stream), scan=1)
             yield from table.read([table.headers.index(column) for column in columns])
 
 # %% ../../nbs/corpora/03_sources.ipynb #2762d74e
@@ -103,7 +104,7 @@ def _europarl(url: str, languages: Sequence[str], limit: int | None) -> Rows:
     if len(codes) != 2:
         raise InputError("europarl is aligned in pairs: name two languages, or use multi_eurlex or flores.")
     for number, texts in enumerate(_shards(f"{url}/{'-'.join(sorted(codes))}/train-*.parquet", codes, limit)):
-        yield [f"block{number // _BLOCK}", *texts]
+        yield [f"block{number // BLOCK}", *texts]
 
 
 def _flores(url: str, languages: Sequence[str], limit: int | None) -> Rows:
@@ -127,7 +128,7 @@ def _wmt_news(url: str, languages: Sequence[str], limit: int | None) -> Rows:
                 columns[code] = _split(content)
         check_lengths(f"newstest{year}", {code: len(column) for code, column in columns.items()})
         for number, texts in enumerate(zip(*columns.values())):
-            yield [f"newstest{year}:block{number // _BLOCK}", *texts]
+            yield [f"newstest{year}:block{number // BLOCK}", *texts]
 
 
 def _wikipedia(url: str, languages: Sequence[str], limit: int | None) -> Rows:
@@ -180,7 +181,7 @@ def _download(name: str, languages: Sequence[str], limit: int | None) -> Path:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    folder = cache_dir() / "corpora" / f"{name}-{digest(sorted(languages))}"
+    folder = entry("corpora", [name, sorted(languages)])
     for path in folder.glob("[!.]*.parquet"):
         if path.stem == "all" or limit and int(path.stem) >= limit:
             return path
@@ -211,4 +212,6 @@ def named_file(name: str, languages: Sequence[str] | None, limit: int | None) ->
         raise InputError(f"There is no file, folder or corpus named {name!r}: check the path, or choose from {names}.")
     if not languages and name not in _DEFAULTS:
         raise InputError(f"{name} has many languages: choose among them with the languages option.")
-    return _download(name, languages or _DEFAULTS[name].split(), limit)
+    path = _download(name, languages := languages or _DEFAULTS[name].split(), limit)
+    label(path.parent, f"{name}: {', '.join(languages)}")
+    return path

@@ -20,7 +20,7 @@ def _metadata(source: Source | None, view: str) -> dict[str, Any]:
         return {"usae_view": view}
     return {
         "model_name": source.model,
-        "hook_name": source.point.hook_name,
+        "hook_name": source.point.hook_name if source.pool == "token" else None,
         "context_size": source.max_length,
         "prepend_bos": True,
         "exclude_special_tokens": True,

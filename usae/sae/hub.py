@@ -30,7 +30,7 @@ import usae
 
 sae = usae.UniversalSAE.from_pretrained("OWNER/NAME")  # this repository
 {% if source %}codes = sae.encode_texts(["A text."], {{ views[0] | tojson }})
-{% endif %}lens = sae.to_sae_lens({{ views[0] | tojson }})
+{% endif %}lens = sae.to_sae_lens({{ views[0] | tojson }}{% if source and source.pool != "token" %}, pooled=True{% endif %})
 ```
 {% if last %}
 ## At the last step of training
@@ -61,7 +61,7 @@ class Shared(ModelHubMixin):
     def save_pretrained(self: Any, save_directory: str | Path, **options: Any) -> str | None:
         "Write a run folder with a model card."
         folder, home = Path(save_directory), self.folder
-        if (folder / "config.json").exists() and not runs.is_started(folder):
+        if (folder / "config.json").exists() and b'"cross_weight"' not in (folder / "config.json").read_bytes():
             raise StorageError(f"{folder} holds the config.json of another model: choose another folder.")
         self.save(folder)  # before the mixin, which deletes config.json without asking
         self.folder = home  # `push_to_hub` writes to a temporary folder

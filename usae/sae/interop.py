@@ -27,9 +27,11 @@ from .config import TrainConfig
 from .model import UniversalSAE
 
 # %% ../../nbs/sae/21_interop.ipynb #e0344fe9
-def to_sae_lens(sae: UniversalSAE, view: str | None = None, folder: str | Path | None = None) -> Any:
+def to_sae_lens(
+    sae: UniversalSAE, view: str | None = None, folder: str | Path | None = None, pooled: bool = False
+) -> Any:
     "A view as a `sae_lens.SAE`. With `folder`, it is also written there for `sae_lens.SAE.load_from_disk`."
-    lens = sae.to_sae_lens(view)
+    lens = sae.to_sae_lens(view, pooled)
     if folder is not None:
         folder = Path(folder)
         if (folder / "cfg.json").exists():
@@ -102,7 +104,7 @@ class LensSAE(UniversalSAE):
     def pool(self, chunk: Vectors, codes: Codes) -> Codes:
         return super().pool(chunk, replace(codes, values=codes.values.abs()))  # AbsTopK's codes have signs
 
-    def to_sae_lens(self, view: str | None = None) -> Any:
+    def to_sae_lens(self, view: str | None = None, pooled: bool = False) -> Any:
         return self.lens
 
     def about(self) -> dict[str, Any]:
@@ -127,13 +129,13 @@ def _source(metadata: Any, model: str | Path | LanguageModel | None) -> Source |
     known = Source(**metadata.usae_source) if metadata.usae_source else None
     if model is None:
         return known
-    if not metadata.hook_name:
+    if not (hook := metadata.hook_name or known and known.point.hook_name):
         raise InputError("This SAE names no hook: set its cfg.metadata.hook_name, such as blocks.7.hook_resid_post.")
     if isinstance(model, LanguageModel):
         name, revision, precision = model.name, model.revision, model.precision
     else:
         (name, revision), precision = identify(model), pick_precision("auto", pick_device())
-    point, pool = Point.parse(metadata.hook_name), known.pool if known else "token"
+    point, pool = Point.parse(hook), known.pool if known else "token"
     return Source(name, revision, *point, pool, precision, metadata.context_size or 512, "chunk")
 
 

@@ -15,13 +15,13 @@ import pandas as pd
 
 from ..activations.collect import collect
 from ..activations.views import Activations
+from ..cache import entry, label
 from ..corpora.corpus import Corpus
 from ..corpora.load import load_corpus
-from ..files import cache_dir, digest, locked
+from ..files import locked
 from ..profiles import profile_name
-from ..sae.config import make_config
 from ..sae.model import UniversalSAE
-from ..sae.training import train_to_end
+from ..sae.training import config_for, train
 
 # %% ../../nbs/studies/00_thesis.ipynb #3642feb9
 XLMR, SMOL, GPT2 = "FacebookAI/xlm-roberta-base", "HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"
@@ -97,10 +97,11 @@ class Setup:
         "A model for each seed. Runs are cached, so notebooks share them and can be interrupted."
         models = []
         for seed in self.seeds:
-            config = make_config(acts.width, len(acts.views), seed=seed, **settings)
-            folder = cache_dir() / "thesis" / digest([acts.fingerprint, asdict(config), "steps" in settings])
+            config = config_for(acts, seed=seed, **settings)
+            folder = entry("thesis", [acts.fingerprint, asdict(config)])
             with locked(folder, wait=True):
-                models.append(train_to_end(acts, out=folder / "run", seed=seed, **settings))
+                label(folder, f"an SAE for {', '.join(acts.views)}, {acts.source}")
+                models.append(train(acts, out=folder / "run", seed=seed, **settings))
         return models
 
 # %% ../../nbs/studies/00_thesis.ipynb #db5df9fe

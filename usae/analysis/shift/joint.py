@@ -29,7 +29,7 @@ from ...corpora.corpus import Corpus
 from ...corpora.images import Images
 from ...errors import InputError
 from ...sae.model import UniversalSAE
-from ...sae.training import train_to_end
+from ...sae.training import train
 
 # %% ../../../nbs/analysis/29_joint.ipynb #950bcd1a
 PROMPTS = (
@@ -198,8 +198,8 @@ def join_views(
     views[IMAGE] = torch.cat([_half_means(tokens[point].take([i]).read(), random) for i in training])
     acts, settings = Activations.from_tensors(views), {"validation_share": 0} | settings
     saes = {
-        "USAE": train_to_end(acts, **settings),
-        "USAE, shuffled pairs": train_to_end(acts, shuffle_pairs=True, **settings),
+        "USAE": train(acts, **settings),
+        "USAE, shuffled pairs": train(acts, shuffle_pairs=True, **settings),
     }
     rows, labels = (
         Rows(tokens[point].means(), classes, split),

@@ -79,7 +79,7 @@ def paired_activations(
     for number, text in enumerate(tokens):
         for part in np.array_split(np.arange(len(text.ids)), -(-len(text.ids) // room)):
             owners.append(number)
-            pieces.append(Tokens(text.ids[part], text.spans[part], text.words[part]))
+            pieces.append(text.part(part[0], part[-1] + 1))
     if n_long := sum(len(text.ids) > room for text in tokens):
         note(f"{n_long:,} texts are longer than {room} tokens, and were read in chunks.")
     wanted = {*points, *(Point(point.layer) for point in points)}

@@ -13,7 +13,6 @@ from typing import Any
 
 import pandas as pd
 
-import usae
 from ...activations.hooks import SITES, Point
 from ...activations.models import LanguageModel, load_model
 from ...activations.vision import Vision
@@ -24,9 +23,10 @@ from .modalities import compare_images
 from .suite import Suite, load_suite, train_suite
 from .tables import Tables
 from .texts import compare_losses, compare_texts
+from ...cache import entry, label
 from ...corpora.images import Images, load_images
 from ...corpora.load import load_corpus
-from ...files import cache_dir, digest, locked
+from ...files import locked
 from ...profiles import profile_name
 
 # %% ../../../nbs/analysis/32_study.ipynb #5ff2d462
@@ -158,9 +158,10 @@ class Study:
 
     def _cached(self, name: str, inputs: list[Any], compute: Callable[[], Tables]) -> Tables:
         saes = [self.setup.layers, self.setup.releases, self.setup.training, self.training_texts]
-        key = [usae.__version__, [(model.revision, model.precision) for model in self.models], saes, inputs]
-        folder = cache_dir() / "shift" / f"{name}-{digest(key)}"
+        key = [name, [(model.revision, model.precision) for model in self.models], saes, inputs]
+        folder = entry("shift", key)
         with locked(folder, wait=True):
+            label(folder, f"{name}: {self.setup.base} and {self.setup.other}")
             if not Tables.is_saved(folder):
                 compute().save(folder)
         return Tables.load(folder)

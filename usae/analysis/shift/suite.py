@@ -14,15 +14,16 @@ from typing import Any
 from ...activations.collect import collect_points
 from ...activations.hooks import Point, check_layers
 from ...activations.models import LanguageModel
+from ...cache import entry, label
 from ...corpora.corpus import Corpus
 from ...errors import InputError
-from ...files import cache_dir, digest, locked
+from ...files import locked
 from ...progress import progress
 from ...sae import runs
 from ...sae.config import make_config
 from ...sae.interop import as_sae
 from ...sae.model import UniversalSAE, load
-from ...sae.training import train_to_end
+from ...sae.training import train
 
 # %% ../../../nbs/analysis/22_suite.ipynb #92456932
 Suite = dict[Point, UniversalSAE]
@@ -31,13 +32,14 @@ Suite = dict[Point, UniversalSAE]
 def train_suite(model: LanguageModel, texts: Sequence[str], points: Sequence[Point], **settings: Any) -> Suite:
     "A plain BatchTopK SAE at each of `points`. `settings` are fields of `TrainConfig`."
     make_config(model.config.hidden_size, 1, **settings)  # refuse a bad setting before collecting
-    root = cache_dir() / "suites" / digest([model.revision, model.precision, list(texts), settings])
+    root = entry("suites", [model.revision, model.precision, list(texts), settings])
     folders = {point: root / f"{point.site}-{point.layer}" for point in points}
     with locked(root, wait=True):
+        label(root, f"SAEs for {model.name}")
         if missing := [point for point in points if not runs.is_finished(folders[point])]:
             found = collect_points(Corpus({"text": texts}), model, missing, pool="token", cache=root / "activations")
             for point in progress(missing, "Training SAEs"):
-                train_to_end(found.pop(point), out=folders[point], **settings)
+                train(found.pop(point), out=folders[point], **settings)
             shutil.rmtree(root / "activations")
     return {point: load(folder) for point, folder in folders.items()}
 
@@ -68,7 +70,7 @@ def _from_folder(root: Path, points: Sequence[Point]) -> Suite:
             point = sae.source.point
         elif (folder / "cfg.json").exists():
             sae = as_sae(folder)
-            point = Point.parse(sae.to_sae_lens().cfg.metadata.hook_name)
+            point = sae.source.point if sae.source else Point.parse(sae.to_sae_lens().cfg.metadata.hook_name)
         else:
             continue
         if point in found:
@@ -109,6 +111,8 @@ def checked_suite(saes: Mapping[Any, Any], model: LanguageModel) -> Suite:
             )
         if len(sae.views) > 1:
             raise InputError(f"{place} has several views: pass sae.to_sae_lens(view) for one of them.")
+        if sae.source:
+            sae.source.check_pool("the comparison", "token")
         if sae.source and sae.source.point != point:
             raise InputError(f"{place} was trained on layer {sae.source.layer} ({sae.source.site}): give it that key.")
     return {point: sae.to(model.module.device) for point, sae in sorted(suite.items())}
