@@ -1,4 +1,4 @@
-"""A plain, dense transcription of equations (3.1) to (3.5). It shares no code with the trainer."""
+"""A plain, dense transcription of equations (3.1) to (3.5). It checks the plain step, and shares no code with it."""
 
 from itertools import permutations
 
@@ -17,7 +17,7 @@ class DenseUSAE:
     def __init__(self, sae):
         self.config, self.n_views = sae.config, len(sae.views)
         self.mean, self.scale = sae.mean.clone(), sae.scale.clone()
-        self.weights = {name: getattr(sae, name).clone().requires_grad_() for name in NAMES}
+        self.weights = {name: getattr(sae, name).detach().clone().requires_grad_() for name in NAMES}
         self.optimizer = torch.optim.Adam(self.weights.values())
         self.silent = torch.zeros(sae.n_features)
         shares = self.config.language_shares or dict.fromkeys(sae.views, 1)

@@ -49,7 +49,7 @@ def test_a_changed_row_costs_one_row(tiny_model, tmp_path, monkeypatch, capsys):
 
 def test_a_change_to_the_code_changes_the_keys_of_what_it_makes(tmp_path):
     shutil.copytree(Path(usae.__file__).parent, tmp_path / "usae", ignore=shutil.ignore_patterns("__pycache__"))
-    kinds = ["corpora", "activations", "search", "thesis", "suites", "shift", "reruns"]
+    kinds = ["corpora", "activations", "search", "studies", "suites", "reruns"]
 
     def names():
         script = f"from usae.cache import entry; print(*(entry(kind, 0).name for kind in {kinds}))"

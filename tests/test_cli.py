@@ -90,7 +90,7 @@ def test_bad_input_gets_one_line_before_any_work(arguments, message, tiny_model,
 
 
 def test_demo(monkeypatch, tmp_path, capsys):
-    from usae.cli import demo
+    from usae.cli import train as demo
 
     real = demo.training_arguments
 
@@ -133,4 +133,4 @@ def test_help_imports_nothing_heavy():
 
 def test_the_training_core_needs_no_data_or_notebook_libraries():
     loaded = modules_after("import usae, usae.bench.timing; usae.train, usae.evaluate")
-    assert "usae.sae.engine" in loaded and not loaded & {"datasets", "sae_lens", "nbdev", "fastcore", "transformers"}
+    assert "usae.fast.engine" in loaded and not loaded & {"datasets", "sae_lens", "nbdev", "fastcore", "transformers"}

@@ -18,6 +18,7 @@ CASES = {
     "fast": EVERY_TERM,
     "portable": EVERY_TERM | {"backend": "torch", "decoder": "shared", "rank": 2},
     "topk": EVERY_TERM | {"activation": "topk"},
+    "general": EVERY_TERM | {"activation": "topk", "backend": "autograd", "noise": 0, "aux_weight": 0.01},
 }
 
 

@@ -1,4 +1,4 @@
-"""The sparse trainer against the dense transcription: losses, gradients and a run of steps."""
+"""The plain step against a transcription of the equations, and every fast step against the plain one."""
 
 from importlib.util import find_spec
 
@@ -8,10 +8,11 @@ from dense import NAMES, DenseUSAE
 from torch.testing import assert_close
 
 from usae import Activations
+from usae.exchange.trained import untrained
+from usae.fast.general import choose_step
 from usae.sae.config import make_config
-from usae.sae.engine import Engine
-from usae.sae.model import untrained
-from usae.sae.tables import BETA1
+from usae.sae.step import Step
+from usae.sae.training import new_model
 
 SMALL = {"n_features": 70, "k": 3, "k_aux": 5, "batch_size": 9, "steps": 12, "dead_after": 1, "precision": "fp32"}
 ALL_TERMS = {"noise": 0, "l1_weight": 0.03, "cosine_weight": 0.2, "aux_weight": 0.5, "partners": 0}
@@ -23,69 +24,104 @@ CASES = {
     "plain": (2, {"preset": "plain", "normalize": "joint"}),
     "one view": (1, {}),
 }
-ACCELERATOR = "cuda" if torch.cuda.is_available() else "cpu"
+MORE = {
+    "nested": (2, ALL_TERMS | {"nested": (8, 30), "noise": 0.5}),
+    "wide": (
+        2,
+        ALL_TERMS | {"n_features": 640, "dead_after": 2, "nested": (200,)},
+    ),  # sparse enough for the sparse products
+}
+GENERAL = {
+    "relu": (2, ALL_TERMS | {"activation": "relu", "n_features": 640, "lr": 1e-4}),
+    "jumprelu": (3, ALL_TERMS | {"activation": "jumprelu", "n_features": 640, "decoder": "shared", "rank": 2}),
+}
+ACCELERATOR, CPU = torch.device("cuda" if torch.cuda.is_available() else "cpu"), torch.device("cpu")
 
 
 def make(n_views, settings):
     torch.manual_seed(0)
     x = torch.randn(12, n_views, 9, 13) + torch.randn(12, 1, 9, 13) + torch.randn(n_views, 1, 13)
     acts = Activations.from_tensors({str(i): x[:, i].flatten(0, 1) for i in range(n_views)})
-    return x, untrained(acts, make_config(13, n_views, **SMALL | settings))
+    return x, acts, make_config(13, n_views, **SMALL | settings)
 
 
-def compare(engine, dense, batches, **options):
-    for step, batch in enumerate(batches):
-        terms, expected = engine.step(batch.clone(), step), dense.step(batch, step, **options)
+def step_of(acts, config, backend=None, device=CPU, focus=None):
+    sae = new_model(acts, config)
+    sae.b_enc.data -= 0.17 * (not config.is_top)  # so that few features are active
+    return (choose_step(config, device, backend) if backend else Step)(sae, config, device, focus)
+
+
+@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("has_focus", [False, True])
+def test_the_plain_step_agrees_with_the_equations(case, has_focus):
+    x, acts, config = make(CASES[case][0], CASES[case][1] | {"noise": 0.5 * has_focus})
+    focus, dense = torch.randn(13, 13) / 4, DenseUSAE(untrained(acts, config))
+    step, options = step_of(acts, config, focus=focus if has_focus else None), {}
+    if has_focus:
+        assert step.inputs.noise.std() * 13**0.5 == pytest.approx(0.5, rel=0.01)
+        step.inputs.noise.fill_(0.1)
+        options = {"encoder_input": lambda x: x @ focus + 0.1}
+    for number, batch in enumerate(x):
+        terms, expected = step(batch.clone(), number), dense.step(batch, number, **options)
         assert {name: float(terms.get(name, 0)) for name in expected} == pytest.approx(expected, rel=1e-4, abs=1e-6)
-        state = engine.state()
+        state = step.state()
         for name in NAMES:
             weights = dense.weights[name]
-            if step == 0 and weights.numel():  # Adam's first moment is then the gradient, scaled
-                assert_close(state[f"{name}.mean"].view_as(weights) / (1 - BETA1), weights.grad, rtol=1e-3, atol=1e-5)
-            assert_close(state[f"{name}.values"].view_as(weights), weights.detach(), rtol=0, atol=2e-4)
+            if number == 0 and weights.numel():  # Adam's first moment is then the gradient, scaled
+                assert_close(10 * state[f"{name}.mean"], weights.grad, rtol=1e-3, atol=1e-5)
+            assert_close(state[f"{name}.values"], weights.detach(), rtol=0, atol=2e-4)
     assert expected["aux"] > 0
 
 
-@pytest.mark.parametrize("backend, device", [("auto", "cpu"), ("torch", ACCELERATOR)])
-@pytest.mark.parametrize("case", CASES)
-def test_agrees_with_the_dense_equations(case, backend, device):
-    x, sae = make(*CASES[case])
-    dense = DenseUSAE(sae)
-    compare(Engine(sae, torch.device(device), backend), dense, x)
+def compare(case, backend, device=CPU, n_steps=12):
+    x, acts, config = make(*(CASES | MORE | GENERAL)[case])
+    focus = torch.randn(13, 13) / 4 if case == "nested" else None
+    fast, plain = step_of(acts, config, backend, device, focus), step_of(acts, config, focus=focus)
+    assert type(fast) is not Step
+    for number, batch in enumerate(x[:n_steps]):
+        found, expected = (
+            {name: float(each) for name, each in step(batch.clone(), number).items()} for step in (fast, plain)
+        )
+        assert {name: each for name, each in found.items() if each or name in expected} == pytest.approx(
+            expected, rel=1e-4, abs=1e-6
+        )
+        ours = fast.state()
+        for name, each in plain.state().items():
+            if name.endswith(".values") or number == 0:
+                assert_close(ours[name].view_as(each), each, rtol=1e-3, atol=2e-4 if name.endswith(".values") else 1e-6)
+    assert expected["aux"] > 0
+
+
+@pytest.mark.parametrize("backend, device", [("auto", CPU), ("torch", ACCELERATOR), ("autograd", CPU)])
+@pytest.mark.parametrize("case", CASES | MORE)
+def test_a_fast_step_agrees_with_the_plain_one(case, backend, device):
+    compare(case, backend, device)
+
+
+@pytest.mark.parametrize("case", GENERAL)
+def test_the_general_step_agrees_with_the_plain_one(case):
+    compare(case, "auto")
 
 
 @pytest.mark.skipif(not find_spec("triton"), reason="Triton is built for Linux only")
-def test_triton_agrees_with_the_dense_equations():
-    x, sae = make(*CASES["two views"])
-    dense = DenseUSAE(sae)
-    compare(Engine(sae, torch.device(ACCELERATOR), "triton"), dense, x[:2])
-
-
-def test_focus_and_noise_change_only_the_encoders_input():
-    x, sae = make(2, {"noise": 0.5})
-    dense, focus = DenseUSAE(sae), torch.randn(13, 13) / 4
-    engine = Engine(sae, torch.device("cpu"), focus=focus)
-    assert engine.noise.std() * 13**0.5 == pytest.approx(0.5, rel=0.01)
-    engine.noise.fill_(0.1)
-    compare(engine, dense, x, encoder_input=lambda x: x @ focus + 0.1)
-    engine.write_to(sae)
-    assert_close(x @ sae.W_enc.T, x @ focus @ dense.weights["W_enc"].detach().T, rtol=0, atol=5e-3)
+def test_triton_agrees_with_the_plain_step():
+    compare("two views", "triton", ACCELERATOR, n_steps=2)
 
 
 def test_sampled_pairs_are_unbiased():
-    x, sae = make(5, ALL_TERMS | {"partners": 1, "lr": 0, "pairs": "sum"})
-    expected = DenseUSAE(sae).step(x[0], 0)
-    engine = Engine(sae, torch.device("cpu"))
-    draws = [engine.step(x[0].clone(), step) for step in range(200)]
+    x, acts, config = make(5, ALL_TERMS | {"partners": 1, "lr": 0, "pairs": "sum"})
+    expected, step = DenseUSAE(untrained(acts, config)).step(x[0], 0), step_of(acts, config, "auto")
+    draws = [step(x[0].clone(), number) for number in range(200)]
     for name in ("cross", "cosine"):
         values = torch.stack([terms[name] for terms in draws])
         assert values.std() > 1e-3 and abs(values.mean() - expected[name]) < 3 * values.std() / len(values) ** 0.5
 
 
+@pytest.mark.parametrize("backend", ["auto", "autograd"])
 @pytest.mark.parametrize("precision", ["auto", "bf16"])
-def test_fast_formats_stay_close(precision):
-    x, sae = make(2, ALL_TERMS | {"precision": precision})
-    dense, engine = DenseUSAE(sae), Engine(sae, torch.device("cpu"))
-    for step, batch in enumerate(x):
-        loss = float(sum(engine.step(batch.clone(), step).values()))
-        assert loss == pytest.approx(sum(dense.step(batch, step).values()), rel=0.03)
+def test_fast_formats_stay_close(precision, backend):
+    x, acts, config = make(2, MORE["wide"][1] | {"precision": precision, "nested": ()})
+    dense, step = DenseUSAE(untrained(acts, config)), step_of(acts, config, backend)
+    for number, batch in enumerate(x):
+        loss = float(sum(step(batch.clone(), number).values()))
+        assert loss == pytest.approx(sum(dense.step(batch, number).values()), rel=0.03)

@@ -11,8 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 
 import usae
 from usae.activations.store import Vectors
-from usae.sae.model import untrained
-from usae.sae.new_views import variant
+from usae.exchange.trained import untrained, variant
 
 MARKUP = "</script><img/src=x/onerror=document.title='ran'><!--&amp;$data"
 # Feature i fires on the words of CONCEPTS[i]. A bar stands between words that no space parts.

@@ -27,7 +27,7 @@ from usae.sae.training import Trainer
 processes = multiprocessing.get_context("forkserver")
 processes.set_forkserver_preload(
     [
-        "usae.sae.training",
+        "usae.exchange.train",
         "transformers.models.llama.modeling_llama",
         "transformers.models.auto.tokenization_auto",
         "pandas",
@@ -176,15 +176,15 @@ def test_a_finished_run_is_not_overwritten_unasked(tiny_model, straight):
 
 @pytest.mark.parametrize("table", ["encoder", "decoder"])
 def test_nan_stops_the_run_and_keeps_the_last_checkpoint(table, tiny_model, straight, tmp_path, monkeypatch):
-    step = Trainer.step
+    step = Trainer.advance
 
     def poisoned(self):
         if self.done == 6:
-            getattr(self.engine, table).values[:50] = torch.nan
+            getattr(self.step, table).values[:50] = torch.nan
         return step(self)
 
     with monkeypatch.context() as patch, pytest.raises(DivergedError, match="by step 7.*last good checkpoint"):
-        patch.setattr(Trainer, "step", poisoned)
+        patch.setattr(Trainer, "advance", poisoned)
         job.run(tiny_model, tmp_path, **EVERY_STEP)
     assert usae.load(tmp_path / "run").step == 6
     assert_close(job.run(tiny_model, tmp_path, steps=12).state_dict(), straight.state_dict(), rtol=0, atol=0)
@@ -238,7 +238,7 @@ def test_disk_is_checked_first(tiny_model, straight, tmp_path, monkeypatch):
 
 KERNEL_HASH = """
 import zlib, numpy as np
-from usae.sae.kernels import update
+from usae.fast.kernels import update
 random = np.random.default_rng(0)
 table, mean, square, vectors = random.random((4, 64, 200), np.float32)
 rows, features = random.integers(0, 64, (2, 900))

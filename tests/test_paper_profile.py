@@ -10,7 +10,7 @@ from transformers import AutoTokenizer, GemmaConfig, GemmaForCausalLM
 
 import usae
 from usae.studies import thesis
-from usae.studies.results import Verdict
+from usae.studies.common import Verdict
 
 FOLDER = Path(__file__).parent.parent / "nbs" / "thesis"
 

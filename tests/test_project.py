@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -13,8 +14,7 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 LAYERS = [
     "errors",
-    "progress",
-    "markup",
+    "display",
     "files",
     "cache",
     "memory",
@@ -24,6 +24,8 @@ LAYERS = [
     "corpora",
     "activations",
     "sae",
+    "fast",
+    "exchange",
     "analysis",
     "bench",
     "studies",
@@ -63,7 +65,7 @@ def test_the_export_is_in_sync_and_the_notebooks_are_clean(copy):
 
 
 def test_the_stored_verdicts_come_from_real_data():
-    from usae.studies.results import stored_verdicts
+    from usae.studies.common import stored_verdicts
 
     others = stored_verdicts(ROOT / "nbs" / "thesis").query("profile != 'reference'")
     assert others.empty, f"Restore or rerun (tools/rerun.py) {', '.join(others.notebook.unique())}."
@@ -102,3 +104,24 @@ def test_imports_point_one_way():
                     if LAYERS.index(target[1]) > LAYERS.index(layer):
                         backwards.append(f"{path.relative_to(ROOT)} imports {'.'.join(target)}")
     assert count > 100 and not backwards
+
+
+def test_the_notebooks_mirror_the_package():
+    sources = [path for path in (ROOT / "nbs").rglob("*.ipynb") if "default_exp" in path.read_text(encoding="utf-8")]
+    named = {
+        re.sub(r"(^|/)\d\d_", r"\1", path.relative_to(ROOT / "nbs").with_suffix("").as_posix()) for path in sources
+    }
+    modules = {path.relative_to(ROOT / "usae").with_suffix("").as_posix() for path in (ROOT / "usae").rglob("[!_]*.py")}
+    assert named == modules
+    silent = [path.name for path in sources if '"output_type"' not in path.read_text(encoding="utf-8")]
+    assert not silent, "Each source notebook shows an example: run tools/rerun.py on these."
+
+
+def test_links_between_pages_work():
+    pages = [ROOT / "README.md", *(ROOT / "nbs").rglob("*.ipynb")]
+    links = [
+        (page, link)
+        for page in pages
+        for link in re.findall(r"\]\(([\w./]+\.(?:ipynb|png))", page.read_text(encoding="utf-8"))
+    ]
+    assert len(links) > 50 and not [(page.name, link) for page, link in links if not (page.parent / link).exists()]

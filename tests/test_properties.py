@@ -13,11 +13,12 @@ from torch.testing import assert_close
 
 import usae
 from usae.errors import InputError
+from usae.fast.cpu import CpuMatrix, Screen
+from usae.fast.engine import SparseZ
+from usae.fast.products import Multiplier, rounded
+from usae.fast.weights import Matrix
 from usae.hardware import int8_kernel
 from usae.sae.codes import Codes
-from usae.sae.cpu import CpuTable, Screen
-from usae.sae.products import Multiplier, rounded
-from usae.sae.tables import Table
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=60)
 seeds, sizes = st.integers(0, 2**31), st.integers(1, 9)
@@ -36,17 +37,17 @@ def whole_numbers(*shape):
     st.sampled_from([1, 7, 300]),
     st.integers(1, 40),
     st.booleans(),
-    st.sampled_from([Table, CpuTable]),
+    st.sampled_from([Matrix, CpuMatrix]),
 )
 def test_top_keeps_the_largest_positive_entries(seed, n_groups, group_size, n_features, budget, masked, kind):
     torch.manual_seed(seed)
     weights, bias = whole_numbers(n_features, 3), whole_numbers(n_features)
     allowed = torch.rand(n_features) < 0.5 if masked else None
-    table = kind(weights, torch.float32)
+    matrix = kind(weights, torch.float32)
     for scale in (3, 1):  # the first call leaves a guess that is too high for the second
         x = scale * whole_numbers(n_groups * group_size, 3)
         scores = (x @ weights.T + bias).relu() * (allowed if masked else 1)
-        codes = table.top(x, bias, group_size, budget, allowed)
+        codes = matrix.top(x, bias, group_size, budget, allowed)
         assert (codes.rows * n_features + codes.features).diff().gt(0).all()
         found = codes.dense()
         assert torch.equal(found, scores * (found > 0))
@@ -56,7 +57,7 @@ def test_top_keeps_the_largest_positive_entries(seed, n_groups, group_size, n_fe
 
 
 @seeded
-@given(seeds, sizes, sizes, st.integers(2, 20), st.sampled_from([Table, CpuTable]))
+@given(seeds, sizes, sizes, st.integers(2, 20), st.sampled_from([Matrix, CpuMatrix]))
 def test_products_and_gradients_equal_the_dense_ones(seed, n_rows, n_features, width, kind):
     torch.manual_seed(seed)
     z, weights, vectors = (
@@ -66,11 +67,12 @@ def test_products_and_gradients_equal_the_dense_ones(seed, n_rows, n_features, w
     )
     codes, shift = Codes.from_dense(z), seed % n_rows
     assert_close(codes @ weights, z @ weights)
-    assert_close(codes.rolled_products(shift), (z * z.roll(-shift, 0)).sum(1))
-    table = kind(weights.clone())
-    assert_close(table.update(codes, vectors, 0.1, 0), (vectors @ weights.T)[codes.rows, codes.features])
+    sparse = SparseZ(codes, 1)
+    assert_close((sparse * sparse.roll(-shift, 1)).sum(-1)[0], (z * z.roll(-shift, 0)).sum(1))
+    matrix = kind(weights.clone())
+    assert_close(matrix.update(codes, vectors, 0.1, 0), (vectors @ weights.T)[codes.rows, codes.features])
     gradient = z.T @ vectors
-    assert_close(10 * table.mean, gradient - (gradient * weights).sum(1, keepdim=True) * weights, atol=1e-4, rtol=1e-4)
+    assert_close(10 * matrix.mean, gradient - (gradient * weights).sum(1, keepdim=True) * weights, atol=1e-4, rtol=1e-4)
 
 
 def awkward_rows(n_rows, width):
@@ -86,14 +88,14 @@ def awkward_rows(n_rows, width):
 @given(seeds, st.integers(1, 140), st.integers(1, 40), st.sampled_from([2, 95, 96, 97, 300]))
 def test_eight_bit_products_are_exact_and_screening_misses_nothing(kernel, seed, n_features, n_rows, width):
     torch.manual_seed(seed)
-    with patch("usae.sae.products.int8_kernel", lambda: kernel):
-        table, x = awkward_rows(n_features, width), Multiplier(awkward_rows(n_rows, width), torch.int8)
-        small, scales = rounded(table, torch.int8)
-        assert ((small * scales[:, None] - table).abs() <= 0.501 * scales[:, None]).all()
+    with patch("usae.fast.products.int8_kernel", lambda: kernel):
+        matrix, x = awkward_rows(n_features, width), Multiplier(awkward_rows(n_rows, width), torch.int8)
+        small, scales = rounded(matrix, torch.int8)
+        assert ((small * scales[:, None] - matrix).abs() <= 0.501 * scales[:, None]).all()
         for size in (1, n_features):  # the second needs more room than the first
             assert torch.equal(x.raw(small[:size])[:, :n_rows], small[:size].int() @ x.x.int().T)
-        table, bias, x = torch.randn(n_features, width), torch.randn(n_features), torch.randn(n_rows, width)
-        screened, in_fp32 = (Screen(table, bias, rows)(x, 1.0).dense() for rows in (64, 1))
+        matrix, bias, x = torch.randn(n_features, width), torch.randn(n_features), torch.randn(n_rows, width)
+        screened, in_fp32 = (Screen(matrix, bias, rows)(x, 1.0).dense() for rows in (64, 1))
         assert torch.equal(screened, in_fp32)
 
 
@@ -115,9 +117,12 @@ def trained(options):
 @given(models, st.lists(st.integers(0, 150), max_size=4))
 def test_codes_do_not_depend_on_batching(options, cuts):
     x, sae = trained(options)
-    whole = sae.encode(x, "a")
+    whole = sae.encode_sparse(x, "a").dense()
     assert whole.any()
-    assert torch.equal(torch.cat([sae.encode(part, "a") for part in x.tensor_split(sorted(cuts))]), whole)
+    assert_close(sae.encode(x, "a"), whole)
+    assert torch.equal(
+        torch.cat([sae.encode_sparse(part, "a").dense() for part in x.tensor_split(sorted(cuts))]), whole
+    )
 
 
 @settings(seeded, max_examples=10)

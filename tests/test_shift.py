@@ -14,8 +14,8 @@ from usae.analysis import shift
 from usae.analysis.shift.pair import BASE, MATCHED, OTHER
 from usae.cli.main import main
 from usae.errors import InputError
+from usae.exchange.trained import untrained
 from usae.sae.config import TrainConfig
-from usae.sae.model import untrained
 
 WIDTH = 32
 POINTS = [Point(0), Point(1, "mlp"), Point(2)]
@@ -54,7 +54,7 @@ def coordinate_sae():
     "Features are the positive and the negative part of each coordinate, so it reconstructs exactly."
     sae = untrained(Activations.from_tensors({"text": torch.randn(9, WIDTH)}), TrainConfig(n_features=2 * WIDTH, k=1))
     both = torch.cat([torch.eye(WIDTH), -torch.eye(WIDTH)])
-    sae.W_enc[:], sae.W_dec[:], sae.mean[:], sae.scale[:] = both, both, 0, 1
+    sae.W_enc.data[:], sae.W_dec.data[:], sae.mean[:], sae.scale[:] = both, both, 0, 1
     return sae
 
 

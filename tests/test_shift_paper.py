@@ -18,6 +18,8 @@ from usae.activations.tokens import run_batch, tokenize
 from usae.analysis import shift
 from usae.analysis.patching import patched_loss
 from usae.analysis.shift.likeness import IMAGE
+from usae.studies import claims
+from usae.studies.shift import SETUPS, Study
 
 WIDTH, N_FEATURES = 32, 64
 
@@ -95,12 +97,13 @@ def study(tmp_path_factory, tiny_model):
     ):
         environment.setenv("USAE_CACHE", str(root / "cache"))
         environment.setenv("USAE_DATA", str(root))
-        yield shift.Study(replace(shift.SETUPS["paper"], training=small, joint_training=small, **layers, **models))
+        yield Study(replace(SETUPS["paper"], training=small, joint_training=small, **layers, **models))
 
 
 def test_every_item_gets_a_verdict_and_its_figure(study, tmp_path):
-    table = shift.verdicts(study).table
-    assert set(table.item) == {f"Table {n}" for n in range(1, 9)} | {f"Figure {n}" for n in range(1, 5)}
+    assert {each.item for each in claims.verdicts(study)} == {f"Table {n}" for n in range(1, 9)} | {
+        f"Figure {n}" for n in range(1, 5)
+    }
     assert study.on_joint["retrieval"].p_at_1.between(0, 1).all()
     shift.save_figures(study.on_images | study.on_labels, tmp_path)
     assert {path.stem for path in tmp_path.iterdir()} == {"activity", "mismatch", "map"}

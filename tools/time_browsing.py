@@ -19,13 +19,11 @@ from typing import Any
 import numpy as np
 import psutil
 import torch
-from scipy.sparse import vstack
 
 import usae
 from usae.activations.store import is_complete, open_store, write_store
-from usae.analysis.metrics import text_codes
 from usae.cache import entry
-from usae.sae import runs
+from usae.exchange import runs
 
 
 def report(name: str, work: Callable[[Any], Any], items: Iterable[Any]) -> None:
@@ -69,7 +67,7 @@ def time_search(acts: usae.Activations, folder: Path, with_model: bool) -> None:
     start = time.process_time()
     index = usae.SearchIndex(sae, large, cache=folder / "index")
     segments = index.segments[view]
-    print(f"{index}, {sum(each.counts.sum() for each in segments):,} entries: {time.process_time() - start:.1f} CPU s")
+    print(f"{index}, {sum(each.nnz for each in segments):,} entries: {time.process_time() - start:.1f} CPU s")
     report(
         "usae, with the query's code and each hit's features",
         lambda query: index.search(query[0], top=10, vectors=query[1]),
@@ -78,14 +76,6 @@ def time_search(acts: usae.Activations, folder: Path, with_model: bool) -> None:
     peak, now = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024, psutil.Process().memory_info()
     print(f"Peak memory: {peak / 1e9:.2f} GB. Now, without mapped files: {(now.rss - now.shared) / 1e9:.2f} GB")
 
-    # The others rank, and explain nothing. SciPy's matrix repeats 2,500 texts' codes, to spare encoding all again.
-    def code(query: Any) -> np.ndarray:
-        return text_codes(sae, query[1], asked).toarray()[0]
-
-    codes = vstack([text_codes(sae, large.vectors[view].take(slice(2500)), view)] * 40, format="csr")
-    report("SciPy, the codes by row", lambda query: np.argpartition(codes @ code(query), -10), queries)
-    codes = codes.tocsc()
-    report("SciPy, by column", lambda query: np.argpartition(codes[:, (z := code(query)) > 0] @ z[z > 0], -10), queries)
     means = large.vectors[view].means()
     report("Dense mean vectors", lambda query: (means @ query[1].means()[0]).topk(10), queries)
 

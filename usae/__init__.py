@@ -13,9 +13,9 @@ _HOMES = {
     "collect": "activations.collect",
     "load_model": "activations.models",
     "TrainConfig": "sae.config",
-    "UniversalSAE": "sae.model",
-    "load": "sae.model",
-    "train": "sae.training",
+    "UniversalSAE": "exchange.trained",
+    "load": "exchange.trained",
+    "train": "exchange.train",
     "evaluate": "analysis.evaluation",
     "FeatureIndex": "analysis.features",
     "SearchIndex": "analysis.search",
@@ -25,9 +25,11 @@ _HOMES = {
     "ablate": "analysis.steering",
     "splice": "analysis.steering",
     "loss_recovered": "analysis.steering",
-    "as_sae": "sae.interop",
-    "to_sae_lens": "sae.interop",
-    "log_to": "sae.callbacks",
+    "attribute": "analysis.attribution",
+    "Dictionary": "sae.dictionary",
+    "as_sae": "exchange.saelens",
+    "to_sae_lens": "exchange.saelens",
+    "log_to": "exchange.sharing",
 }
 __all__ = list(_HOMES)
 
@@ -35,6 +37,7 @@ if TYPE_CHECKING:
     from .activations.collect import collect as collect
     from .activations.models import load_model as load_model
     from .activations.views import Activations as Activations
+    from .analysis.attribution import attribute as attribute
     from .analysis.bias import language_bias as language_bias
     from .analysis.evaluation import evaluate as evaluate
     from .analysis.explorer import explore as explore
@@ -46,13 +49,14 @@ if TYPE_CHECKING:
     from .analysis.steering import splice as splice
     from .corpora.corpus import Corpus as Corpus
     from .corpora.load import load_corpus as load_corpus
-    from .sae.callbacks import log_to as log_to
+    from .exchange.saelens import as_sae as as_sae
+    from .exchange.saelens import to_sae_lens as to_sae_lens
+    from .exchange.sharing import log_to as log_to
+    from .exchange.train import train as train
+    from .exchange.trained import UniversalSAE as UniversalSAE
+    from .exchange.trained import load as load
     from .sae.config import TrainConfig as TrainConfig
-    from .sae.interop import as_sae as as_sae
-    from .sae.interop import to_sae_lens as to_sae_lens
-    from .sae.model import UniversalSAE as UniversalSAE
-    from .sae.model import load as load
-    from .sae.training import train as train
+    from .sae.dictionary import Dictionary as Dictionary
 
 
 def __getattr__(name: str) -> Any:

@@ -17,13 +17,13 @@ from ..activations.align import whitener
 from ..activations.views import Activations
 from ..distributed import rank
 from ..errors import InputError
+from ..exchange import runs
+from ..exchange.train import train
+from ..exchange.trained import UniversalSAE, load
 from ..files import read_tensors, write_tensors
-from ..sae import runs
 from ..sae.batches import sample_rows
 from ..sae.config import PLAIN, TrainConfig
 from ..sae.focus import focusing
-from ..sae.model import UniversalSAE, load
-from ..sae.training import train
 
 # %% ../../nbs/analysis/01_baselines.ipynb #6144e9ba
 SAE_BASELINES: dict[str, tuple[str, dict[str, Any]]] = {  # the folder and the changed settings of each
@@ -60,6 +60,11 @@ def fit_dense(acts: Activations) -> dict[str, Tensor]:
     }
 
 
+def _own(sae: UniversalSAE) -> Any:
+    "The user's own activation function, if there is one. The baselines get it too."
+    return (sae.given.get("activation") or sae.activation) if sae.config.activation.startswith("custom:") else None
+
+
 def fit_baselines(sae: UniversalSAE, acts: Activations, with_saes: bool = True, **options: Any) -> Baselines:
     "Fit the baselines of `sae` on its training activations. They are kept in its run folder, if it has one."
     if (own := sae.training_part(acts)) is None:
@@ -68,12 +73,18 @@ def fit_baselines(sae: UniversalSAE, acts: Activations, with_saes: bool = True, 
     folder = sae.folder / runs.BASELINES if sae.folder else None
     saes = {}
     for name, (subfolder, changes) in SAE_BASELINES.items() if with_saes else ():
+        settings: dict[str, Any] = (
+            asdict(sae.config)
+            | changes
+            | {"pretrained": False, "terms": sae.given.get("terms", ()) if "decoder" not in changes else ()}
+        )
+        settings |= {"activation": _own(sae)} if _own(sae) else {}
         saes[name] = train(
             acts,
             out=folder and folder / subfolder,
             label=f"Training baseline: {name}",
             **options,
-            **asdict(sae.config) | changes,
+            **settings,
         )
     dense = fit_dense(acts)
     if folder and rank() == 0:
@@ -86,8 +97,11 @@ def saved_baselines(sae: UniversalSAE) -> Baselines | None:
     if not sae.folder or not ((folder := Path(sae.folder) / runs.BASELINES) / runs.DENSE).exists():
         return None
     saes = {
-        name: load(folder / subfolder)
+        name: load(folder / subfolder, _own(sae))
         for name, (subfolder, _) in SAE_BASELINES.items()
         if runs.is_finished(folder / subfolder)
     }
+    saes = {
+        name: each for name, each in saes.items() if each.config.steps == sae.config.steps
+    }  # it may have been extended
     return Baselines(sae.views, read_tensors(folder / runs.DENSE), saes)

@@ -7,7 +7,7 @@ __all__ = ['Report', 'view_pairs', 'score_view', 'check_compatible', 'new_texts'
 
 # %% ../../nbs/analysis/02_evaluation.ipynb #25beedbe
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from html import escape
 from itertools import combinations
@@ -17,19 +17,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from scipy.sparse import csr_array
 
 from ..activations.views import Activations
 from . import metrics
 from .baselines import DENSE_BASELINES, Baselines, fit_baselines, saved_baselines
-from .spill import Spilled
-from ..corpora.alignment import untranslated
+from ..corpora.checks import untranslated
+from ..display import verbatim
 from ..errors import InputError, StorageError, check_choice
+from ..exchange import runs
+from ..exchange.trained import UniversalSAE
 from ..files import is_ours, write_json
-from ..markup import verbatim
-from ..sae import runs
 from ..sae.batches import sample_rows
 from ..sae.codes import Codes
-from ..sae.model import UniversalSAE
+from ..sae.dictionary import Dictionary
 
 # %% ../../nbs/analysis/02_evaluation.ipynb #a8f8f04e
 _HEADINGS = {
@@ -102,7 +103,8 @@ def view_pairs(views: list[str]) -> list[tuple[str, str]]:
     return list(combinations(views, 2)) if len(views) <= 4 else [(views[0], view) for view in views[1:]]
 
 
-def score_view(sae: UniversalSAE, acts: Activations, view: str) -> tuple[Spilled, dict[str, Any]]:
+@torch.no_grad()
+def score_view(sae: Dictionary, acts: Activations, view: str) -> tuple[csr_array, dict[str, Any]]:
     "A view's text codes, with its FVU and L0 from the same pass."
     unexplained, entries = metrics.Unexplained(), []
 
@@ -112,12 +114,13 @@ def score_view(sae: UniversalSAE, acts: Activations, view: str) -> tuple[Spilled
             rows = slice(None) if ordinary.all() else ordinary
             unexplained.add(x[rows], sae.reconstruct(codes, x, view)[rows])
             entries.append(len(codes.values))
-            yield sae.pool(chunk, codes)
+            yield sae.by_text(chunk, codes)
 
-    return Spilled(pooled()), {"view": view, "fvu": unexplained.fvu, "l0": sum(entries) / unexplained.count}
+    return metrics.to_csr(pooled()), {"view": view, "fvu": unexplained.fvu, "l0": sum(entries) / unexplained.count}
 
 
-def _fvu_matrix(sae: UniversalSAE, views: list[str], aligned: torch.Tensor | None, within: list[float]) -> np.ndarray:
+@torch.no_grad()
+def _fvu_matrix(sae: Dictionary, views: list[str], aligned: torch.Tensor | None, within: list[float]) -> np.ndarray:
     matrix = np.diag(within)
     for i, source in enumerate(views if aligned is not None else ()):
         codes = sae.encode_sparse(aligned[i], source)  # type: ignore[index]
@@ -128,7 +131,7 @@ def _fvu_matrix(sae: UniversalSAE, views: list[str], aligned: torch.Tensor | Non
 
 
 def _score(
-    sae: UniversalSAE, acts: Activations, aligned: torch.Tensor | None
+    sae: Dictionary, acts: Activations, aligned: torch.Tensor | None
 ) -> tuple[dict[str, float], list[dict], list[dict], np.ndarray]:
     "An SAE's summary, its rows by pair and by view, and its FVU matrix."
     codes, by_view = {}, []
@@ -155,20 +158,24 @@ def _score(
 
 def _score_dense(fitted: Baselines, acts: Activations) -> Iterator[dict[str, Any]]:
     "A row for each dense baseline and pair of views."
+
+    def stacked(parts: Iterable[torch.Tensor]) -> torch.Tensor:
+        return torch.from_numpy(metrics.joined([part.numpy()] for part in parts)[0]).view(len(acts), -1)
+
     blocks = [slice(start, start + metrics.BLOCK) for start in range(0, len(acts), metrics.BLOCK)]
-    means = {view: Spilled(each.take(rows).means() for rows in blocks) for view, each in acts.vectors.items()}
+    means = {view: stacked(each.take(rows).means() for rows in blocks) for view, each in acts.vectors.items()}
     for method in DENSE_BASELINES:
         vectors = {
-            view: Spilled(fitted.transform(method, each[rows], view) for rows in blocks) for view, each in means.items()
+            view: stacked(fitted.transform(method, each[rows], view) for rows in blocks) for view, each in means.items()
         }
         for a, b in view_pairs(acts.views):
             yield {"method": method, "first": a, "second": b, "p_at_1": metrics.retrieval(vectors[a], vectors[b])}
 
 # %% ../../nbs/analysis/02_evaluation.ipynb #257ed515
-def check_compatible(sae: UniversalSAE, acts: Activations) -> None:
+def check_compatible(sae: Dictionary, acts: Activations) -> None:
     "Refuse activations that `sae` was not made for."
     for view in acts.views:
-        sae.index(view)
+        sae.check_view(view)
     for name in ("model", "layer", "site", "pool", "weights") if sae.source and acts.source else ():
         if (wanted := getattr(sae.source, name)) != (given := getattr(acts.source, name)):
             raise InputError(
@@ -176,7 +183,7 @@ def check_compatible(sae: UniversalSAE, acts: Activations) -> None:
             )
 
 
-def new_texts(sae: UniversalSAE, acts: Activations) -> tuple[np.ndarray, bool, list[str]]:
+def new_texts(sae: Dictionary, acts: Activations) -> tuple[np.ndarray, bool, list[str]]:
     "A mask of the texts that `sae` was not trained on, or of all if there are none; whether it is held out; and notes."
     seen = sae.has_seen(acts)
     if seen.all():
@@ -184,7 +191,7 @@ def new_texts(sae: UniversalSAE, acts: Activations) -> tuple[np.ndarray, bool, l
     return ~seen, True, [f"Left out {seen.sum():,} texts that the model was trained on."] if seen.any() else []
 
 
-def unseen_texts(sae: UniversalSAE, acts: Activations) -> tuple[Activations, bool, list[str]]:
+def unseen_texts(sae: Dictionary, acts: Activations) -> tuple[Activations, bool, list[str]]:
     "`new_texts` without repeats and untranslated rows, as activations."
     keep, held_out, notes = new_texts(sae, acts)
     repeats = keep & acts.duplicates(np.stack([pd.Series(column).duplicated() for column in acts.ids.T], 1))
@@ -210,7 +217,7 @@ def _baselines(sae: UniversalSAE, train: Activations | None, with_saes: bool) ->
 
 
 def evaluate(
-    sae: UniversalSAE,
+    sae: Dictionary,
     test: Activations,
     *,
     baselines: str = "all",  # all, dense or none; the first `all` trains three more SAEs of the same size
@@ -220,17 +227,20 @@ def evaluate(
     check_choice("baselines", baselines, ["all", "dense", "none"])
     check_compatible(sae, test)
     test, held_out, notes = unseen_texts(sae, test)
-    if not sae.is_finished:
-        notes.append(f"Training stopped at step {int(sae.step):,} of {sae.config.steps:,}.")
-    is_paired = len(test.views) > 1
-    fitted = _baselines(sae, train, baselines == "all") if is_paired and baselines != "none" else None
-    if is_paired and baselines != "none" and not (fitted and (fitted.saes or baselines == "dense")):
-        notes.append("This run lacks baselines: pass its training activations as train= to fit them.")
+    is_paired, name, fitted = len(test.views) > 1, "SAE", None
+    if isinstance(sae, UniversalSAE):
+        notes += [] if sae.is_finished else [f"Training stopped at step {int(sae.step):,} of {sae.config.steps:,}."]
+        name = "USAE" if len(sae.views) > 1 and (sae.config.cross_weight or sae.config.cosine_weight) else "SAE"
+    if isinstance(sae, UniversalSAE) and is_paired and len(sae.views) > 1 and baselines != "none":
+        fitted = _baselines(sae, train, baselines == "all")
+        if not (fitted and (fitted.saes or baselines == "dense")):
+            notes.append("This run lacks baselines: pass its training activations as train= to fit them.")
+        elif sae.config.pretrained:
+            notes.append("The model started from a trained SAE, and its baselines did not.")
     some = test if len(test) <= 2000 else test.take(slice(None, None, len(test) // 2000 + 1))
     aligned = sample_rows(list(some.vectors.values()), some.aligned, 16384) if is_paired else None
 
-    name = "USAE" if len(sae.views) > 1 and (sae.config.cross_weight or sae.config.cosine_weight) else "SAE"
-    saes = {name: sae} | (fitted.saes if fitted and baselines == "all" else {})
+    saes: dict[str, Any] = {name: sae} | (fitted.saes if fitted and baselines == "all" else {})
     summaries, by_pair, by_view, matrices = {}, [], [], []
     for method, model in saes.items():
         summaries[method], pair_rows, view_rows, matrix = _score(model, test, aligned)

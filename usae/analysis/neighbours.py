@@ -15,10 +15,10 @@ from ..activations.views import Activations
 from .evaluation import check_compatible
 from .metrics import row_lengths, text_codes
 from ..errors import InputError
-from ..sae.model import UniversalSAE
+from ..sae.dictionary import Dictionary
 
 # %% ../../nbs/analysis/03_neighbours.ipynb #6ee7be9e
-def neighbours(saes: Mapping[str, UniversalSAE], acts: Activations, row: int = 0, n: int = 3) -> pd.DataFrame:
+def neighbours(saes: Mapping[str, Dictionary], acts: Activations, row: int = 0, n: int = 3) -> pd.DataFrame:
     "Under each of `saes`, the `n` texts nearest to text `row` of the first view."
     if not acts.texts or not 0 <= row < len(acts):
         raise InputError(f"Give activations that have texts, and a row below {len(acts)}.")

@@ -19,9 +19,9 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
 from .evaluation import Report
+from ..exchange import runs
+from ..exchange.trained import UniversalSAE
 from ..files import atomic
-from ..sae import runs
-from ..sae.model import UniversalSAE
 
 # %% ../../nbs/analysis/04_plots.ipynb #2545f017
 def plain(text: str) -> str:

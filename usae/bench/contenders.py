@@ -19,10 +19,12 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from ..activations.views import Activations
+from ..fast.general import choose_step
+from ..fast.products import Multiplier, rounded
 from ..hardware import fast_float, fast_product
 from ..sae.batches import Batches
 from ..sae.config import TrainConfig, make_config
-from ..sae.products import Multiplier, rounded
+from ..sae.step import make_model
 from ..sae.training import Trainer
 
 # %% ../../nbs/bench/00_contenders.ipynb #f5068fba
@@ -97,37 +99,56 @@ class Usae(Contender):
     name = "usae"
 
     def build(self, acts: Activations, backend: str = "auto", **settings: Any) -> None:
-        self.trainer = Trainer(acts, TrainConfig(**vars(self.config) | settings), self.device, backend)
-        engine = self.trainer.engine
+        config = TrainConfig(**vars(self.config) | settings)
+        self.trainer = Trainer(acts, config, make_step=choose_step(config, self.device, backend), device=self.device)
+        step: Any = self.trainer.step
         if self.shape.dead:
-            engine.encoder.values[self.dead] *= 0.01
-            engine.encoder.refresh()
-            engine.silent[self.dead] = self.trainer.done = self.config.dead_after
+            (step.encoder.values if hasattr(step, "encoder") else step.sae.W_enc.data)[self.dead] *= 0.01
+            step.silent[self.dead] = self.trainer.done = self.config.dead_after
+            step.restore(step.state())
 
     def step(self) -> None:
-        self.trainer.step()
+        self.trainer.advance()
 
+    @torch.no_grad()
     def encode(self, x: Tensor) -> tuple[Tensor, float]:
-        sae = self.trainer.model()
-        codes = sae.encode_sparse(x.cpu())
-        return sae.decode(codes).to(x.device), len(codes.values) / len(x)
+        sae = make_model(self.trainer.config, self.trainer.acts.views, self.shape.width).eval()
+        sae.load_state_dict(self.trainer.weights())
+        z = sae.encode(x.cpu())
+        return sae.decode(z).to(x.device), float((z > 0).sum()) / len(x)
 
 
 class SaeLens(Contender):
     name, package = "SAELens", "sae_lens"
     variants = [{"autocast": autocast, "rescale": rescale} for autocast in (True, False) for rescale in (False, True)]
 
-    def build(self, acts: Activations, autocast: bool = True, rescale: bool = False, **_: Any) -> None:
-        from sae_lens import BatchTopKTrainingSAE, BatchTopKTrainingSAEConfig
+    def build(
+        self,
+        acts: Activations,
+        autocast: bool = True,
+        rescale: bool = False,
+        activation: str = "batch_topk",
+        nested: tuple = (),
+        **_: Any,
+    ) -> None:
+        import sae_lens
         from sae_lens.config import SAETrainerConfig
         from sae_lens.training.sae_trainer import SAETrainer
 
         shape, device = self.shape, str(self.device)
-        self.sae = BatchTopKTrainingSAE(
-            BatchTopKTrainingSAEConfig(
-                d_in=shape.width, d_sae=shape.n_features, k=shape.k, device=device, rescale_acts_by_decoder_norm=rescale
-            )
+        top: dict[str, Any] = {"k": shape.k, "rescale_acts_by_decoder_norm": rescale}
+        name, options = {
+            "batch_topk": ("BatchTopK", top),
+            "topk": ("TopK", top),
+            "relu": ("Standard", {}),
+            "jumprelu": ("JumpReLU", {}),
+        }[activation]
+        if nested:
+            name, options = f"Matryoshka{name}", options | {"matryoshka_widths": [*nested, shape.n_features]}
+        config = getattr(sae_lens, f"{name}TrainingSAEConfig")(
+            d_in=shape.width, d_sae=shape.n_features, device=device, **options
         )
+        self.sae = getattr(sae_lens, f"{name}TrainingSAE")(config)
         settings = SAETrainerConfig(
             shape.vectors * self.config.steps,
             shape.vectors,
@@ -223,11 +244,11 @@ class Product(Contender):
 
     def build(self, acts: Activations, **_: Any) -> None:
         dtype, sizes = fast_product(self.device), (self.shape.vectors, self.shape.n_features)
-        x, table = (torch.randn(rows, self.shape.width, device=self.device) for rows in sizes)
+        x, matrix = (torch.randn(rows, self.shape.width, device=self.device) for rows in sizes)
         if self.device.type == "cpu":
-            self.work = partial(Multiplier(x, dtype).raw, rounded(table, dtype).values)
+            self.work = partial(Multiplier(x, dtype).raw, rounded(matrix, dtype).values)
         else:
-            self.work = partial(torch.mm, x.to(dtype), table.to(dtype).T)
+            self.work = partial(torch.mm, x.to(dtype), matrix.to(dtype).T)
 
     def step(self) -> None:
         self.work()

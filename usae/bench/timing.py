@@ -21,9 +21,9 @@ import torch
 
 from ..activations.views import Activations
 from .contenders import Contender, DenseTorch, Product, SaeLens, Shape, Sparsify, Usae
+from ..display import note, progress
 from ..hardware import fast_float, pick_device
 from ..memory import check_memory, free_memory
-from ..progress import note, progress
 
 # %% ../../nbs/bench/01_timing.ipynb #039054f7
 SUITES = {

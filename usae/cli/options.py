@@ -58,10 +58,13 @@ def add_device_options(parser: ArgumentParser, backend: bool = True) -> None:
     "Where to run, and with which kernels."
     parser.add_argument("--device", default="auto", help="such as cpu or cuda:1 (default: auto)")
     if backend:
-        about = "torch avoids the CPU kernels; triton has not been run on a GPU (default: auto)"
-        parser.add_argument("--backend", choices=["auto", "torch", "triton"], default="auto", help=about)
+        about = "autograd avoids the fused step, and torch the CPU kernels; triton has not been run on a GPU (default: auto)"
+        parser.add_argument("--backend", choices=["auto", "autograd", "torch", "triton"], default="auto", help=about)
 
 # %% ../../nbs/cli/00_options.ipynb #a10e8a62
+_OPTIONS = [setting for setting in fields(TrainConfig) if setting.metadata["help"]]
+
+
 def _shares(text: str) -> dict[str, float]:
     try:
         return {view: float(share) for view, share in (part.split("=") for part in text.split(","))}
@@ -77,18 +80,23 @@ def add_training_options(parser: ArgumentParser) -> None:
         int: {"type": int, "metavar": "N"},
         float: {"type": float, "metavar": "X"},
         bool: {"action": BooleanOptionalAction},
+        tuple[int, ...]: {"type": int, "nargs": "+", "metavar": "N"},
     }
-    for setting in fields(TrainConfig):
+    for setting in _OPTIONS:
         how = (
             {"choices": setting.metadata["choices"]}
             if setting.type is str
             else kinds.get(setting.type, {"type": _shares, "metavar": "L=X,L=X"})
         )
-        default = "" if setting.default is None else f" (default: {setting.default})"
+        default = (
+            ""
+            if setting.default in (None, ()) or "default" in setting.metadata["help"]
+            else f" (default: {setting.default})"
+        )
         group.add_argument(f"--{setting.name.replace('_', '-')}", help=setting.metadata["help"] + default, **how)
 
 
 def training_settings(args: Namespace) -> dict[str, Any]:
     "The keywords for `train` that the user gave."
-    given = {setting.name: getattr(args, setting.name) for setting in fields(TrainConfig)}
+    given = {setting.name: getattr(args, setting.name) for setting in _OPTIONS}
     return {"preset": args.preset} | {name: value for name, value in given.items() if value is not None}

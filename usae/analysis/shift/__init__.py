@@ -1,7 +1,6 @@
 """The feature-shift study: read a model and its descendant with one set of SAEs."""
 
 from ...corpora.images import load_images
-from .claims import more_than_an_offset, verdicts, what_is_left
 from .comparison import compare
 from .figures import (
     plot_activity,
@@ -17,17 +16,12 @@ from .figures import (
 from .joint import join_views
 from .mismatch import compare_labels
 from .modalities import compare_images
-from .published import beside_paper
-from .study import SETUPS, Study
 from .suite import load_suite, train_suite
 from .tables import Tables
 from .texts import compare_losses, compare_texts
 
 __all__ = [
-    "SETUPS",
-    "Study",
     "Tables",
-    "beside_paper",
     "compare",
     "compare_images",
     "compare_labels",
@@ -36,7 +30,6 @@ __all__ = [
     "join_views",
     "load_images",
     "load_suite",
-    "more_than_an_offset",
     "plot_activity",
     "plot_fidelity",
     "plot_frequency",
@@ -47,6 +40,4 @@ __all__ = [
     "plot_suppression",
     "save_figures",
     "train_suite",
-    "verdicts",
-    "what_is_left",
 ]
