@@ -1,4 +1,4 @@
-"""What users stored in format version 1 must open in every later release. Never regenerate these fixtures."""
+"""What users stored in any format version must open in every later release. Never regenerate these fixtures."""
 
 import shutil
 from pathlib import Path
@@ -9,34 +9,52 @@ from torch.testing import assert_close
 
 import usae
 
-STORED = Path(__file__).parent / "fixtures" / "format-1"
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+@pytest.fixture(params=["format-1", "format-2"])
+def stored(request):
+    return FIXTURES / request.param
 
 
 @pytest.fixture
-def expected():
-    return load_file(STORED / "expected.safetensors")
+def expected(stored):
+    return load_file(stored / "expected.safetensors")
 
 
-def test_activations(expected):
-    acts = usae.Activations.load(STORED / "activations")
+def test_activations(stored, expected):
+    acts = usae.Activations.load(stored / "activations")
     assert acts.views == ["en", "lv"] and acts.source.pool == "word" and len(set(acts.groups)) == 2
     assert " ".join(acts.words("en")[:3]) == " ".join(acts.texts["en"][0].split()[:3])
     assert_close(acts["lv"], expected["x"], rtol=0, atol=0)
 
 
-def test_run(expected):
-    sae = usae.load(STORED / "run")
+def test_run(stored, expected):
+    sae = usae.load(stored / "run")
     assert sae.is_finished and sae.history.step.max() == 8 and sae.source.layer == 1
     assert_close(sae.encode(expected["x"], "lv"), expected["z"])
     assert_close(sae.decode(expected["z"], "en"), expected["decoded"])
 
 
-def test_checkpoint(tmp_path):
-    shutil.copytree(STORED / "checkpoint", tmp_path / "run")
+def test_checkpoint(stored, tmp_path):
+    shutil.copytree(stored / "checkpoint", tmp_path / "run")
     stopped = usae.load(tmp_path / "run")
     assert stopped.step == 4
-    resumed = usae.train(
-        usae.Activations.load(STORED / "activations"), out=tmp_path / "run", device="cpu", **vars(stopped.config)
-    )
+    resumed = usae.train(usae.Activations.load(stored / "activations"), out=tmp_path / "run", device="cpu")
     assert resumed.is_finished and resumed.records[:4] == stopped.records
-    assert resumed.history.loss.iloc[-1] == pytest.approx(usae.load(STORED / "run").history.loss.iloc[-1], rel=0.05)
+    assert resumed.history.loss.iloc[-1] == pytest.approx(usae.load(stored / "run").history.loss.iloc[-1], rel=0.05)
+    # It carries on through the focus that it was trained with, so its weights end where the unbroken run's did.
+    assert_close(resumed.W_enc, usae.load(stored / "run").W_enc, rtol=0, atol=2e-3)
+
+
+def test_a_finished_run_can_be_extended(stored, tmp_path):
+    shutil.copytree(stored / "run", tmp_path / "run")
+    longer = usae.train(usae.Activations.load(stored / "activations"), out=tmp_path / "run", steps=12, device="cpu")
+    assert longer.step == 12 and longer.records[:8] == usae.load(stored / "run").records
+
+
+def test_what_version_2_added():
+    stored = FIXTURES / "format-2"
+    acts, sae = usae.Activations.load(stored / "activations"), usae.load(stored / "run")
+    assert acts.outliers == {"en": 0, "lv": 1} and acts.texts["en"][1].words[0] == "May I"
+    assert sae.config.nested == (8,) and sae.activation.threshold.any()

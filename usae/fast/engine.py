@@ -226,8 +226,8 @@ class FusedStep(Step):
     def own_rows(self, raw: Tensor) -> Tensor:
         return raw
 
-    def anywhere(self, fired: Tensor) -> Tensor:
-        return fired
+    def averaged(self, value: Tensor) -> Tensor:
+        return value
 
     def n_dead(self) -> Tensor:
         return total(super().n_dead())

@@ -93,7 +93,9 @@ class Inputs:
         return x if self.focus is None else x @ self.focus
 
     def noisy(self, x: Tensor, start: int) -> Tensor:
-        return x + self.noise.narrow(0, start, x.numel()).view_as(x) if len(self.noise) else x
+        "`focused` vectors with noise added."
+        add = torch.Tensor.add if self.focus is None else torch.Tensor.add_  # without a focus, they are the targets too
+        return add(x, self.noise.narrow(0, start, x.numel()).view_as(x)) if len(self.noise) else x
 
 # %% ../../nbs/sae/06_step.ipynb #2cbd710a
 class Step:
@@ -133,19 +135,18 @@ class Step:
         inputs = self.inputs.noisy(self.inputs.focused(x), noise_start)
         with self.precision():
             batch = self.batch(x, inputs, self.weights, shifts)
-            self.silent.add_(1).mul_(~self.anywhere(batch.fired()))
+            self.silent.add_(1).mul_(self.averaged(batch.fired().float()) == 0)
             batch.dead = self.silent >= self.config.dead_after if number + 1 >= self.config.dead_after else None
             found = {name: value for name, term in self.terms.items() if (value := term(batch)) is not None}
         torch.stack(list(found.values())).sum().backward()
         self.update(batch, self.config.learning_rate(number, self.start), number - self.start)
-        return {name: value.detach() for name, value in found.items()}
+        return {name: self.averaged(value.detach()) for name, value in found.items()}
 
     @torch.no_grad()
     def update(self, batch: Any, lr: float, age: int) -> None:
         "Adam's step number `age`. A decoder row moves along the unit sphere."
         for weight, state in self.optimizer.state.items():
-            weight.grad = torch.zeros_like(weight) if weight.grad is None else weight.grad
-            weight.grad = total(weight.grad / world_size()) if world_size() > 1 else weight.grad
+            weight.grad = self.averaged(torch.zeros_like(weight) if weight.grad is None else weight.grad)
             state["step"].fill_(age)
         rows = self.sae.W_dec
         rows.grad.addcmul_(rows, torch.einsum("dfw,dfw->df", rows.grad, rows)[..., None], value=-1)  # type: ignore[union-attr]
@@ -164,8 +165,8 @@ class Step:
     def own_rows(self, raw: Tensor) -> Tensor:
         return raw[:, rank() % raw.shape[1] :: world_size()]
 
-    def anywhere(self, fired: Tensor) -> Tensor:
-        return total(fired.int()) > 0
+    def averaged(self, value: Tensor) -> Tensor:
+        return total(value / world_size()) if world_size() > 1 else value
 
     def n_dead(self) -> Tensor:
         return (self.silent >= self.config.dead_after).sum()
