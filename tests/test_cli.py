@@ -116,6 +116,15 @@ def test_a_headerless_file_is_not_read_as_lines(tiny_model, tmp_path, capsys):
     assert main(["eval", "runs/spa", "spa.txt"]) == 1
 
 
+def test_other_recipes_init_and_extension(tiny_model):
+    command = ["train", "laws.csv", "--languages", "en", "es", "--baselines", "none"]
+    assert main([*command, "--model", tiny_model, "--nested", "16", "32", *SMALL]) == 0
+    assert main([*command, "--steps", "15"]) == 0 and usae.load("runs/laws").step == 15
+    assert main([*command, "--init", "runs/laws", "--activation", "jumprelu", "--steps", "3", "--out", "jump"]) == 0
+    config = usae.load("jump").config
+    assert (config.activation, config.nested, config.n_features) == ("jumprelu", (16, 32), 64)
+
+
 def modules_after(code):
     script = f"import sys, contextlib\n{code}\nprint(*sys.modules)"
     return set(

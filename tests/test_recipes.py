@@ -130,3 +130,11 @@ assert Trainer(acts, usae.TrainConfig(64, 4, steps=2)).run()
 assert not [name for name in sys.modules if name.startswith(("numba", "usae.fast"))]
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_an_edited_term_is_not_mistaken_for_the_stored_one(acts, tmp_path):
+    options = SMALL | {"steps": 2, "out": tmp_path}
+    for _ in range(2):
+        usae.train(acts, terms=[lambda batch: 0.1 * batch.z.mean()], **options)
+    with pytest.raises(StorageError, match="holds a run with terms"):
+        usae.train(acts, terms=[lambda batch: 0.2 * batch.z.mean()], **options)

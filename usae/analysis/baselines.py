@@ -73,19 +73,10 @@ def fit_baselines(sae: UniversalSAE, acts: Activations, with_saes: bool = True, 
     folder = sae.folder / runs.BASELINES if sae.folder else None
     saes = {}
     for name, (subfolder, changes) in SAE_BASELINES.items() if with_saes else ():
-        settings: dict[str, Any] = (
-            asdict(sae.config)
-            | changes
-            | {"pretrained": False, "terms": sae.given.get("terms", ()) if "decoder" not in changes else ()}
-        )
-        settings |= {"activation": _own(sae)} if _own(sae) else {}
-        saes[name] = train(
-            acts,
-            out=folder and folder / subfolder,
-            label=f"Training baseline: {name}",
-            **options,
-            **settings,
-        )
+        settings: dict[str, Any] = asdict(sae.config) | changes | {"pretrained": False}
+        settings["terms"] = sae.given.get("terms", ()) if settings["shuffle_pairs"] else ()  # a plain SAE stays plain
+        settings["activation"] = _own(sae) or sae.config.activation
+        saes[name] = train(acts, out=folder and folder / subfolder, label=f"Training {name}", **options | settings)
     dense = fit_dense(acts)
     if folder and rank() == 0:
         write_tensors(folder / runs.DENSE, dense)
@@ -96,12 +87,7 @@ def saved_baselines(sae: UniversalSAE) -> Baselines | None:
     "The baselines in the run folder of `sae`, if any."
     if not sae.folder or not ((folder := Path(sae.folder) / runs.BASELINES) / runs.DENSE).exists():
         return None
-    saes = {
-        name: load(folder / subfolder, _own(sae))
-        for name, (subfolder, _) in SAE_BASELINES.items()
-        if runs.is_finished(folder / subfolder)
-    }
-    saes = {
-        name: each for name, each in saes.items() if each.config.steps == sae.config.steps
-    }  # it may have been extended
+    folders = {name: folder / subfolder for name, (subfolder, _) in SAE_BASELINES.items()}
+    saes = {name: load(each, _own(sae)) for name, each in folders.items() if runs.is_finished(each)}
+    saes = {name: each for name, each in saes.items() if each.step >= sae.step}  # the run may have been extended
     return Baselines(sae.views, read_tensors(folder / runs.DENSE), saes)

@@ -227,6 +227,8 @@ def evaluate(
     check_choice("baselines", baselines, ["all", "dense", "none"])
     check_compatible(sae, test)
     test, held_out, notes = unseen_texts(sae, test)
+    if n_outliers := sum(test.outliers.values()):
+        notes.append(f"Left out {n_outliers:,} vectors that are attention sinks.")
     is_paired, name, fitted = len(test.views) > 1, "SAE", None
     if isinstance(sae, UniversalSAE):
         notes += [] if sae.is_finished else [f"Training stopped at step {int(sae.step):,} of {sae.config.steps:,}."]
@@ -251,12 +253,5 @@ def evaluate(
     table, pairs = pd.DataFrame(summaries).T.rename_axis("method"), pd.DataFrame(by_pair)
     if is_paired:
         table = pairs.groupby("method", sort=False).mean(numeric_only=True).join(table)
-    return Report(
-        table,
-        pairs,
-        pd.DataFrame(by_view),
-        pd.DataFrame(matrices[0], test.views, test.views),
-        len(test),
-        held_out,
-        notes,
-    )
+    matrix = pd.DataFrame(matrices[0], test.views, test.views)
+    return Report(table, pairs, pd.DataFrame(by_view), matrix, len(test), held_out, notes)

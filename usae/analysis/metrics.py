@@ -55,15 +55,12 @@ def joined(parts: Iterable[Sequence[np.ndarray]]) -> list[np.ndarray]:
 
 def to_csr(parts: Iterable[Codes]) -> csr_array:
     "The rows of `parts`, at 8 bytes an entry."
-    values, features, counts, widths = joined(
-        [
-            part.values.detach().float().numpy(),
-            part.features.int().numpy(),
-            np.bincount(part.rows, minlength=part.n_rows),
-            np.array([part.n_features]),
-        ]
-        for part in parts
-    )
+
+    def arrays(part: Codes) -> list[np.ndarray]:
+        counts = np.bincount(part.rows, minlength=part.n_rows)
+        return [part.values.detach().float().numpy(), part.features.int().numpy(), counts, np.array([part.n_features])]
+
+    values, features, counts, widths = joined(map(arrays, parts))
     starts = np.append(0, counts.cumsum()).astype(np.int32 if len(values) < 2**31 else int)
     return csr_array((values, features, starts), shape=(len(counts), widths[0]))
 

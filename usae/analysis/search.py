@@ -7,7 +7,7 @@ __all__ = ['SEGMENT', 'Hit', 'Hits', 'SearchIndex', 'check_query']
 
 # %% ../../nbs/analysis/06_search.ipynb #850842c4
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from html import escape
@@ -31,6 +31,7 @@ from ..display import printable, progress, short, verbatim
 from ..errors import InputError, check_choice
 from ..exchange.saelens import as_sae
 from ..files import digest, locked, read_tensors, write_tensors
+from ..hardware import side_by_side
 from ..sae.dictionary import Dictionary
 
 # %% ../../nbs/analysis/06_search.ipynb #80a23bde
@@ -75,12 +76,13 @@ def _identity(sae: Dictionary) -> str:
     return content.hexdigest()
 
 
-def _encoded(sae: Dictionary, vectors: Vectors, view: str) -> tuple[np.ndarray, np.ndarray]:
-    "The code of one text, and for each feature the characters of the word on which it is strongest."
-    ((chunk, codes),) = sae.stream(vectors, view)
-    strongest, order = np.zeros(sae.n_features, int), codes.values.abs().argsort(stable=True)
-    strongest[codes.features[order].numpy()] = codes.rows[order].numpy()  # the last to be written stays
-    return sae.by_text(chunk, codes).dense()[0].numpy(), chunk.spans[chunk.rows()[strongest], :2]
+def _encoded(sae: Dictionary, vectors: Vectors, view: str) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    "Each text's code, and for each feature the characters of the word on which it is strongest."
+    for chunk, codes in sae.stream(vectors, view):
+        order = np.argsort(codes.values.abs().numpy(), kind="stable")
+        rows, strongest = codes.rows.numpy()[order], np.zeros((len(chunk), sae.n_features), int)
+        strongest[chunk.owners()[rows], codes.features.numpy()[order]] = rows  # the last to be written stays
+        yield from zip(sae.by_text(chunk, codes).dense().numpy(), chunk.spans[chunk.rows(), :2][strongest])
 
 # %% ../../nbs/analysis/06_search.ipynb #732c0290
 @dataclass
@@ -217,18 +219,17 @@ class SearchIndex:
             check_choice("language", name, self.languages)
         vectors = self.sae.embed([query]) if vectors is None else vectors
         view = self.sae.views[0] if len(self.sae.views) == 1 else language or self._guess(query, vectors)
-        code, spans = _encoded(self.sae, vectors, view)
+        ((code, spans),) = _encoded(self.sae, vectors, view)
         features = np.flatnonzero(code)
         weights = code * self.idf**2 / max(np.linalg.norm(code * self.idf), 1e-9)
         query_words = {feature: query[start:end] for feature, (start, end) in zip(features, spans[features])}
         hits = []
         for name in among:
-            scores = (
-                np.concatenate([each[:, features] @ weights[features] for each in self.segments[name]])
-                / self.lengths[name]
-            )
-            rows = np.argpartition(-scores, min(top, len(scores)) - 1)[:top]
-            hits += [self._hit(name, int(row), weights, query_words) for row in np.sort(rows) if scores[row] > 0]
+            parts = side_by_side(lambda segment: segment[:, features] @ weights[features], self.segments[name])
+            scores = np.concatenate(list(parts)) / self.lengths[name]
+            rows = np.sort(np.argpartition(-scores, min(top, len(scores)) - 1)[:top])
+            found = zip(rows.tolist(), _encoded(self.sae, self.vectors[name].take(rows), name))
+            hits += [self._hit(name, row, *own, weights, query_words) for row, own in found if scores[row] > 0]
         return Hits(query, view, sorted(hits, key=lambda hit: -hit.score))
 
     @cached_property
@@ -254,8 +255,9 @@ class SearchIndex:
         has_rivals = len(self.texts) > 1 and view in self.texts
         return str(self._spelling.predict([query])[0]) if has_rivals else view
 
-    def _hit(self, view: str, row: int, weights: np.ndarray, query_words: dict[Any, str]) -> Hit:
-        code, spans = _encoded(self.sae, self.vectors[view].take([row]), view)
+    def _hit(
+        self, view: str, row: int, code: np.ndarray, spans: np.ndarray, weights: np.ndarray, query_words: dict[Any, str]
+    ) -> Hit:
         terms, text = weights * code / self.lengths[view][row], self.texts[view][row]
         shared = np.argsort(-terms)[: np.count_nonzero(terms > 0)]
         starts, ends = spans[shared].T.tolist()

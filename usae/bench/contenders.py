@@ -16,15 +16,14 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
 
 from ..activations.views import Activations
 from ..fast.general import choose_step
 from ..fast.products import Multiplier, rounded
-from ..hardware import fast_float, fast_product
+from ..hardware import fast_product
 from ..sae.batches import Batches
 from ..sae.config import TrainConfig, make_config
-from ..sae.step import make_model
+from ..sae.step import Step, make_model
 from ..sae.training import Trainer
 
 # %% ../../nbs/bench/00_contenders.ipynb #f5068fba
@@ -53,17 +52,13 @@ class Contender:
     ) -> None:
         self.shape, self.device, self.done = shape, device, 0
         rank: dict[str, Any] = {"decoder": "shared", "rank": shape.rank} if shape.rank else {}
+        sizes: dict[str, Any] = {
+            "n_features": shape.n_features,
+            "k": shape.k,
+            "batch_size": shape.vectors // shape.views,
+        }
         self.config = make_config(
-            shape.width,
-            shape.views,
-            n_features=shape.n_features,
-            k=shape.k,
-            batch_size=shape.vectors // shape.views,
-            lr=lr,
-            steps=steps,
-            validation_share=0,
-            dead_after=100,
-            **rank,
+            shape.width, shape.views, lr=lr, steps=steps, validation_share=0, dead_after=100, **sizes | rank
         )
         self.batches = Batches(list(acts.vectors.values()), acts.aligned, self.config.batch_size, seed=0)
         self.dead = slice(round(shape.dead * shape.n_features))
@@ -100,7 +95,8 @@ class Usae(Contender):
 
     def build(self, acts: Activations, backend: str = "auto", **settings: Any) -> None:
         config = TrainConfig(**vars(self.config) | settings)
-        self.trainer = Trainer(acts, config, make_step=choose_step(config, self.device, backend), device=self.device)
+        make_step = Step if backend == "plain" else choose_step(config, self.device, backend)
+        self.trainer = Trainer(acts, config, make_step=make_step, device=self.device)
         step: Any = self.trainer.step
         if self.shape.dead:
             (step.encoder.values if hasattr(step, "encoder") else step.sae.W_enc.data)[self.dead] *= 0.01
@@ -129,6 +125,7 @@ class SaeLens(Contender):
         rescale: bool = False,
         activation: str = "batch_topk",
         nested: tuple = (),
+        sparse: bool = False,
         **_: Any,
     ) -> None:
         import sae_lens
@@ -137,12 +134,9 @@ class SaeLens(Contender):
 
         shape, device = self.shape, str(self.device)
         top: dict[str, Any] = {"k": shape.k, "rescale_acts_by_decoder_norm": rescale}
-        name, options = {
-            "batch_topk": ("BatchTopK", top),
-            "topk": ("TopK", top),
-            "relu": ("Standard", {}),
-            "jumprelu": ("JumpReLU", {}),
-        }[activation]
+        name = {"batch_topk": "BatchTopK", "topk": "TopK", "relu": "Standard", "jumprelu": "JumpReLU"}[activation]
+        options = top if "topk" in activation else {}
+        options |= {"use_sparse_activations": True} if sparse else {}  # for TopK alone
         if nested:
             name, options = f"Matryoshka{name}", options | {"matryoshka_widths": [*nested, shape.n_features]}
         config = getattr(sae_lens, f"{name}TrainingSAEConfig")(
@@ -206,37 +200,11 @@ class Sparsify(Contender):
         return out.sae_out, float((out.latent_acts > 0).sum()) / len(x)
 
 
-class DenseTorch(Contender):
+class DenseTorch(Usae):
     name = "dense torch"
 
-    def build(self, acts: Activations, **_: Any) -> None:
-        directions = normalize(torch.randn(self.shape.n_features, self.shape.width, device=self.device))
-        self.weights = [
-            each.clone().requires_grad_() for each in (directions, 0 * directions[:, 0], directions, 0 * directions[0])
-        ]
-        self.optimizer = torch.optim.Adam(self.weights, fused=True)
-        self.weights[0].data[self.dead] *= 0.01
-
-    def train_on(self, x: Tensor) -> None:
-        W_enc, b_enc, W_dec, b_dec = self.weights
-        with torch.autocast(self.device.type, torch.bfloat16, fast_float(self.device) == torch.bfloat16):
-            scores = torch.addmm(b_enc, x, W_enc.T).relu()
-            top = scores.flatten().topk(self.shape.k * len(x), sorted=False)
-            error = (
-                x
-                - torch.zeros_like(scores).flatten().scatter(0, top.indices, top.values).view_as(scores) @ W_dec
-                - b_dec
-            )
-            loss = error.square().sum(1).mean()
-            if self.dead.stop:
-                dead = scores[:, self.dead]
-                top = dead.topk(min(self.config.k_aux, self.dead.stop), sorted=False)
-                revived = torch.zeros_like(dead).scatter(1, top.indices, top.values) @ W_dec[self.dead]
-                loss = loss + self.config.aux_weight * (error.detach() - revived).square().sum(1).mean()
-        loss.backward()
-        self.optimizer.step()
-        self.optimizer.zero_grad()
-        W_dec.data /= W_dec.data.norm(dim=1, keepdim=True)
+    def build(self, acts: Activations, backend: str = "plain", **settings: Any) -> None:
+        super().build(acts, backend, **settings)
 
 
 class Product(Contender):

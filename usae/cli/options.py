@@ -43,15 +43,9 @@ def read_corpus(args: Namespace, languages: list[str] | None = None) -> "Corpus"
     "The corpus that the options name. `languages` applies if they name none."
     from usae.corpora.load import load_corpus
 
-    return load_corpus(
-        args.corpus,
-        args.languages or languages,
-        columns=args.columns or (None if args.languages else []),  # a run's languages say nothing of a file's order
-        group=args.group,
-        encoding=args.encoding,
-        sheet=args.sheet,
-        limit=args.limit,
-    )
+    columns = args.columns or (None if args.languages else [])  # a run's languages say nothing of a file's order
+    options = {name: getattr(args, name) for name in ("group", "encoding", "sheet", "limit")}
+    return load_corpus(args.corpus, args.languages or languages, columns=columns, **options)
 
 # %% ../../nbs/cli/00_options.ipynb #328f0e0c
 def add_device_options(parser: ArgumentParser, backend: bool = True) -> None:

@@ -20,14 +20,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..activations.views import Activations
+from ..activations.views import Activations, Source
 from ..display import note
 from ..distributed import barrier, join, locked_together, rank, world_size
 from ..errors import DivergedError, InputError, Interrupted
 from . import runs
 from .trained import UniversalSAE, load, read_as, read_sae
 from ..fast.general import choose_step, is_fused
-from ..files import check_disk
+from ..files import check_disk, digest
 from ..hardware import pick_device
 from ..memory import check_memory
 from ..sae.config import TrainConfig, make_config, named_settings
@@ -62,8 +62,18 @@ def _described(thing: Any) -> str:
         raise InputError(
             f"{thing!r:.60} is not an activation or a term: give a function, or an object and not its class."
         )
-    has_own = isinstance(thing, nn.Module) or is_dataclass(thing)
-    return " ".join((repr(thing) if has_own else getattr(thing, "__name__", type(thing).__name__)).split())
+    shown = (
+        repr(thing)
+        if isinstance(thing, nn.Module) or is_dataclass(thing)
+        else getattr(thing, "__name__", type(thing).__name__)
+    )
+    code = getattr(getattr(thing, "forward", thing), "__code__", getattr(type(thing).__call__, "__code__", None))
+    facts = code and [
+        code.co_code.hex(),
+        code.co_names,
+        [repr(each) for each in code.co_consts if isinstance(each, int | float | str)],
+    ]
+    return f"{' '.join(shown.split())} #{digest(facts)[:6]}"
 
 
 def _as_settings(activation: Any, terms: Sequence[Term]) -> dict[str, Any]:
@@ -80,37 +90,19 @@ def _as_settings(activation: Any, terms: Sequence[Term]) -> dict[str, Any]:
 def _named_terms(terms: Sequence[Term]) -> dict[str, Term]:
     "Copies of the user's terms, by their columns in the history."
     names = [re.sub(r"\W", "", getattr(term, "__name__", type(term).__name__)) for term in terms]
-    taken = [
-        "step",
-        "loss",
-        "dead",
-        "reconstruction",
-        "nested",
-        "sparsity",
-        "aux",
-        "cosine",
-        "cross",
-        "fvu",
-        "l1",
-        "retrieval",
-    ]
-    return {
-        name + f"_{i}" * (name in taken + names[:i]): deepcopy(term) for i, (name, term) in enumerate(zip(names, terms))
-    }
+    taken = re.findall(r"\w+", "step loss dead reconstruction nested sparsity aux cosine cross fvu l1 retrieval")
+    names = [f"{name}_{i}" if name in taken + names[:i] else name for i, name in enumerate(names)]
+    return dict(zip(names, deepcopy(terms)))
 
 # %% ../../nbs/exchange/04_train.ipynb #23566042
-_SHAPE = "n_features", "k", "activation", "nested", "decoder", "rank", "normalize"
-
-
 def _stored(
     folder: Path, acts: Activations, wanted: TrainConfig, named: Iterable[str], activation: Any
 ) -> UniversalSAE:
     "The model in `folder`, if it is of these activations and has the `named` settings as `wanted`."
     about, named = runs.describe(acts.views, wanted, acts.source, ""), {*named, "terms"} - {"pretrained"}
     extended = "steps" in named and runs.can_extend(folder, wanted.steps)
-    runs.refuse_other_run(
-        folder, about | {"config": {name: about["config"][name] for name in named - ({"steps"} if extended else set())}}
-    )
+    compared = {name: about["config"][name] for name in named if name != "steps" or not extended}
+    runs.refuse_other_run(folder, about | {"config": compared})
     sae = read_sae(folder, activation)
     sae.model, sae.trained_on = acts.model, sae.training_part(acts)
     if sae.trained_on is None:
@@ -121,20 +113,27 @@ def _stored(
     return sae
 
 
-def _copy_weights(sae: Autoencoder, origin: UniversalSAE) -> None:
+def _inherited(init: Any, acts: Activations, settings: dict[str, Any]) -> dict[str, Any]:
+    "The defaults of a run that starts from `init`."
+    if not isinstance(init, UniversalSAE) or settings.get("normalize") not in (None, init.config.normalize):
+        raise InputError("init takes a model from usae.train or usae.load, and keeps its normalize setting.")
+    names = ["n_features", "k", "activation", "nested", "rank", "normalize"]
+    names += ["decoder"] * (len(init.views) > 1 or len(acts.views) == 1)  # else a plain SAE becomes a universal one
+    return {name: getattr(init.config, name) for name in names} | {"pretrained": True}
+
+
+def _copy_weights(sae: Autoencoder, origin: UniversalSAE, source: Source | None) -> None:
     "Give `sae` the weights of `origin`, which has the same views. A shared decoder is copied to each view."
-    theirs = origin.state_dict()
+    theirs, skipped = origin.state_dict(), ["threshold"] if origin.config.rank else ["threshold", "down", "up"]
+    skipped += ["activation"] * (type(sae.activation) is not type(origin.activation))
+    skipped += ["mean", "scale"] * bool(
+        source and origin.source and str(source) != str(origin.source)
+    )  # another layer's
     for name, weight in sae.state_dict().items():
-        if name.startswith("activation.") and type(sae.activation) is not type(origin.activation):
+        if name.partition(".")[0] in skipped:
             continue
-        if name == "threshold" or (name in ("down", "up") and not origin.config.rank):
-            continue
-        if theirs[name].shape != weight.shape and (
-            name not in ("W_dec", "b_dec") or theirs[name].shape != (1, *weight.shape[1:])
-        ):
-            raise InputError(
-                f"init has {name} of shape {tuple(theirs[name].shape)}, and this run {tuple(weight.shape)}: leave out n_features, decoder and rank."
-            )
+        if theirs[name].shape not in (weight.shape, name.endswith("_dec") and (1, *weight.shape[1:])):
+            raise InputError(f"init has another shape of {name} than this run: leave out n_features, decoder and rank.")
         weight.copy_(theirs[name])
 
 
@@ -152,7 +151,7 @@ def _trainer(
     sae = new_model(acts, config, activation)
     if origin is None:
         return Trainer(acts, config, sae, **options)
-    _copy_weights(sae, origin)
+    _copy_weights(sae, origin, acts.source)
     if not origin.folder or runs.is_finished(origin.folder):
         trainer = Trainer(acts, config, sae, start=partial(fresh_start, is_trained=True), **options)
         trainer.step.start = int(origin.step) if origin.folder else 0
@@ -195,22 +194,11 @@ def train(
     settings |= _as_settings(activation, terms)
     origin, inherited = load(init, own) if isinstance(init, str | Path) else init, {}
     if origin is not None:
-        if (
-            not isinstance(origin, UniversalSAE)
-            or settings.get("normalize", origin.config.normalize) != origin.config.normalize
-        ):
-            raise InputError("init takes a model from usae.train or usae.load, and keeps its normalize setting.")
-        inherited = {name: getattr(origin.config, name) for name in _SHAPE} | {"pretrained": True}
-        if len(origin.views) == 1 < len(acts.views):  # a plain SAE becomes a universal one
-            del inherited["decoder"]
+        inherited = _inherited(origin, acts, settings)
         origin, own = read_as(origin, acts, acts.views), own if activation else origin.activation
     named = named_settings(acts.width, preset, settings)
-    config, place, folder = (
-        config_for(acts, preset, **inherited | named),
-        pick_device(device),
-        Path(out) if out else None,
-    )
-    join(place)
+    config, folder = config_for(acts, preset, **inherited | named), Path(out) if out else None
+    join(place := pick_device(device))
     sae: Any = None
     with ExitStack() as stack, torch.enable_grad():
         if folder:
@@ -222,10 +210,8 @@ def train(
                 return origin
             acts, config = origin.trained_on or acts, origin.config
         check_run(config, acts.width, acts.views, place, folder, backend)
-        make_step, held = (
-            choose_step(config, place, backend, _named_terms(terms)),
-            validation and validation.select(acts.views),
-        )
+        make_step = choose_step(config, place, backend, _named_terms(terms))
+        held = validation and validation.select(acts.views)
         trainer = _trainer(acts, config, origin, own, make_step=make_step, device=place, validation=held)
         seen = torch.from_numpy(np.unique(acts.ids)) if origin is None else origin.seen.clone()
         data, origin = origin.data if origin and origin.folder else acts.fingerprint, None
@@ -241,10 +227,8 @@ def train(
             sae.records, sae.folder, sae.model, sae.trained_on = trainer.records, folder, acts.model, acts
             sae.given = {"activation": own, "terms": terms}
             if folder and not sae.is_finished:
-                state = trainer.step.state() | {
-                    "start": torch.tensor(trainer.step.start),
-                    "W_enc": tensors["W_enc"].clone(),
-                }
+                state = trainer.step.state() | {"start": torch.tensor(trainer.step.start)}
+                state["W_enc"] = tensors["W_enc"].clone()  # the focus makes it differ from the one being trained
                 state |= {} if trainer.focus is None else {"focus": trainer.focus}
                 tensors = {name: each for name, each in tensors.items() if f"{name}.values" not in state} | state
             if folder and rank() == 0:

@@ -19,11 +19,13 @@ from torch import Tensor
 from ..errors import InputError, check_choice
 from .cpu import CpuMatrix
 from .engine import FusedStep
+from .kernels import dots
 from .products import share_threads
 from .weights import Matrix, transposed_product
 from ..sae.codes import Codes
 from ..sae.config import TrainConfig
 from ..sae.losses import Batch, Term
+from ..sae.sparsity import BatchTopK, TopK
 from ..sae.step import Step
 
 # %% ../../nbs/fast/07_general.ipynb #79a3b109
@@ -80,7 +82,8 @@ class _Scores(torch.autograd.Function):
 
 class _Decode(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, z: Tensor, W_dec: Tensor, codes: Codes, decoders: list[int]) -> Tensor:
+    def forward(ctx: Any, z: Tensor, W_dec: Tensor, codes: Codes, decoders: list[int], is_masked: bool) -> Tensor:
+        ctx.is_masked, ctx.features = is_masked, codes.features
         offsets = torch.tensor(decoders)[codes.rows // z.shape[1]] * W_dec.shape[1]
         ctx.found = z.shape, z.dtype, W_dec, replace(codes, features=codes.features + offsets), decoders
         return (ctx.found[3] @ W_dec.flatten(0, 1)).view(*z.shape[:2], -1)
@@ -88,14 +91,15 @@ class _Decode(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple:
         shape, dtype, W_dec, codes, decoders = ctx.found
-        for out, own, i in zip(of_z := _empty(shape, dtype), gradient, decoders):
+        flat, of_z = gradient.flatten(0, 1).contiguous(), _empty(shape, dtype)
+        if ctx.is_masked:
+            arrays = W_dec.detach().flatten(0, 1), flat, codes.rows, codes.features
+            found = torch.from_numpy(dots(*(each.numpy() for each in arrays)))
+            of_z.zero_().flatten(0, 1)[codes.rows, ctx.features] = found.to(dtype)
+        for out, own, i in () if ctx.is_masked else zip(of_z, gradient, decoders):
             torch.mm(own.to(dtype), W_dec[i, : shape[2]].to(dtype).T, out=out)
-        return (
-            of_z,
-            transposed_product(codes, gradient.flatten(0, 1).contiguous(), W_dec.shape[:2].numel()).view_as(W_dec),
-            None,
-            None,
-        )
+        of_rows = transposed_product(codes, flat, W_dec.shape[:2].numel())
+        return of_z, of_rows.view_as(W_dec), None, None, None
 
 
 @dataclass
@@ -115,7 +119,10 @@ class SparseBatch(Batch):
     def decode(self, z: Tensor, shift: int = 0, features: Any = None, bias: bool = True) -> Tensor:
         if features is not None or (codes := self.codes if z is self.z else entries(z.flatten(0, 1))) is None:
             return super().decode(z, shift, features, bias)
-        summed = _Decode.apply(z, self.sae.W_dec, codes, [i % len(self.sae.W_dec) for i in self.targets(shift)])
+        is_masked = z is self.z and type(self.sae.activation) in (torch.nn.ReLU, TopK, BatchTopK)
+        summed = _Decode.apply(
+            z, self.sae.W_dec, codes, [i % len(self.sae.W_dec) for i in self.targets(shift)], is_masked
+        )
         return torch.stack([self.sae.finish(own, i, bias) for own, i in zip(summed, self.targets(shift))])
 
     def fired(self) -> Tensor:

@@ -66,16 +66,8 @@ class TritonMatrix(Matrix):
         n_features, width = self.values.shape
         values = codes.values.detach()
         products = torch.empty_like(values)
-        tensors = (
-            self.values,
-            self.mean,
-            self.square,
-            *by_feature(codes, len(self.values)),
-            codes.rows,
-            values,
-            vectors.contiguous(),
-            products,
-        )
+        entries = *by_feature(codes, n_features), codes.rows, values
+        tensors = self.values, self.mean, self.square, *entries, vectors.contiguous(), products
         _update[(n_features,)](
             *tensors, *corrected(lr, step), width, triton.next_power_of_2(width), self.is_decoder, BETA1, BETA2
         )

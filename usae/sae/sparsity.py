@@ -15,15 +15,16 @@ def largest(scores: Tensor, count: int) -> Tensor:
     size, scores = scores.shape[-1], scores.detach()
     if size % 32 or size < 128 * count:
         return scores.topk(min(count, size), sorted=False).indices
-    blocks = scores.unflatten(-1, (-1, 32)).amax(-1).topk(count, sorted=False).indices
-    places = (32 * blocks[..., None] + torch.arange(32, device=scores.device)).flatten(-2)
+    blocks = scores.unflatten(-1, (32, -1)).amax(-2).topk(count, sorted=False).indices
+    places = (blocks[..., None] + torch.arange(0, size, size // 32, device=scores.device)).flatten(-2)
     return places.gather(-1, scores.gather(-1, places).topk(count, sorted=False).indices)
 
 
 def keep_largest(scores: Tensor, count: int) -> Tensor:
     "`scores` with zeros in place of all but the `count` largest positive ones along the last axis."
-    places = largest(scores, count)
-    return torch.zeros_like(scores).scatter_(-1, places, scores.gather(-1, places).relu())
+    rows = scores.reshape(-1, scores.shape[-1])
+    where = torch.arange(len(rows), device=rows.device)[:, None], largest(rows, count)
+    return torch.zeros_like(rows).index_put_(where, rows[where].relu()).view_as(scores)
 
 # %% ../../nbs/sae/01_sparsity.ipynb #ae19e40f
 class TopK(nn.Module):
