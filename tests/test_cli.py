@@ -143,3 +143,4 @@ def test_help_imports_nothing_heavy():
 def test_the_training_core_needs_no_data_or_notebook_libraries():
     loaded = modules_after("import usae, usae.bench.timing; usae.train, usae.evaluate")
     assert "usae.fast.engine" in loaded and not loaded & {"datasets", "sae_lens", "nbdev", "fastcore", "transformers"}
+    assert not loaded & {"icu4py", "langcodes"}

@@ -14,7 +14,6 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from .corpus import Corpus
-from .languages import language_of
 from .words import word_bounds
 
 # %% ../../nbs/corpora/04_checks.ipynb #3c1d0b3f
@@ -78,6 +77,8 @@ def misalignments(corpus: Corpus) -> list[str]:
 # %% ../../nbs/corpora/04_checks.ipynb #e36f8084
 def untranslated(texts: Mapping[str, Sequence[str]]) -> np.ndarray:
     "A mask of the rows in which one language copies another, or holds a marker that stands opposite three or more texts."
+    from usae.corpora.languages import language_of  # here, because evaluating bare tensors does not need its libraries
+
     keys = {name: np.array([hash(text.lower()) for text in column]) for name, column in texts.items()}
     found = np.zeros(len(next(iter(keys.values()))), bool)
     for a, b in combinations(texts, 2):

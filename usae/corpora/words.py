@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 import regex
-from icu4py.breakers import SentenceBreaker, WordBreaker
 
 from ..errors import InputError
 
@@ -25,7 +24,10 @@ def is_blank(text: str) -> bool:
     return not ("!" <= text[:1] <= "~" or _VISIBLE.search(text))
 
 
-def _segments(breaker: Any, text: str) -> np.ndarray:
+def _segments(unit: str, text: str) -> np.ndarray:
+    from icu4py import breakers  # here, so that training on bare tensors does not need it
+
+    breaker = getattr(breakers, f"{unit}Breaker")
     found = np.fromiter(chain.from_iterable(breaker(text, "").segments()), np.int32).reshape(-1, 2)
     if len(found) and found[-1, 1] > len(text):  # ICU counts two for a character beyond U+FFFF, such as an emoji
         is_wide = np.frombuffer(text.encode("utf-32-le"), "<u4") > 0xFFFF
@@ -66,11 +68,11 @@ def word_bounds(text: str) -> np.ndarray:
         ends = accumulate(len(word) + 1 for word in text.words)
         found = [(end - 1 - len(word), end - 1) for word, end in zip(text.words, ends)]
     else:
-        segments = _segments(WordBreaker, text).tolist()
+        segments = _segments("Word", text).tolist()
         found = [(shown.start(), end) for start, end in segments if (shown := _VISIBLE.search(text, start, end))]
     return np.array(found, np.int32).reshape(-1, 2)
 
 
 def sentence_starts(text: str) -> np.ndarray:
     "The first character of each sentence."
-    return _segments(SentenceBreaker, text)[:, 0]
+    return _segments("Sentence", text)[:, 0]
