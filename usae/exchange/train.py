@@ -109,7 +109,7 @@ def _stored(
         raise runs.other_run(folder, "other data")
     sae.config = replace(sae.config, steps=wanted.steps) if extended else sae.config
     if own := [f"{name}={value!r}" for name, value in vars(sae.config).items() if value != about["config"][name]]:
-        note(f"The run in {folder} keeps its own settings: {', '.join(own)}.")
+        note(f"The stored run keeps its own settings: {', '.join(own)}.")
     return sae
 
 
