@@ -50,7 +50,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except UsaeError as error:
         print(f"usae: {' '.join(str(error).split())}", file=sys.stderr)
         return 1
-    except MemoryError:
+    except (MemoryError, ImportError) as error:
+        if isinstance(error, ImportError) and "failed to map segment" not in str(error):  # no room to load a library
+            raise
         print("usae: out of memory: use fewer texts (--limit), or a machine with more.", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
