@@ -152,3 +152,8 @@ def test_words_come_as_lists(save):
 def test_rows_without_a_group_go_in_blocks():
     numbers = [f"Rule {number}" for number in range(1000)]
     assert load_corpus({"en": numbers}).groups == Corpus({"en": numbers}).groups == [str(i // 50) for i in range(1000)]
+
+
+def test_an_empty_group_column_gives_the_same_blocks():
+    corpus = load_corpus({"en": [f"Rule {number}" for number in range(40)], "group": [""] * 40})
+    assert len(set(corpus.groups)) == 10 and len(set(corpus.groups[:4])) == 1

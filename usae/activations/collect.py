@@ -6,6 +6,7 @@
 __all__ = ['DEFAULT_MODEL', 'collect_points', 'collect', 'model_width', 'collect_like', 'source_model', 'embed']
 
 # %% ../../nbs/activations/09_collect.ipynb #911dd4ed
+import functools
 import time
 from collections import defaultdict
 from collections.abc import Callable, Generator, Sequence
@@ -182,6 +183,7 @@ def collect_points(
         given = model if isinstance(model, LanguageModel) else LanguageModel.wrap(model, tokenizer)
         name, revision, precision = given.name, given.revision, given.precision
 
+    @functools.cache
     def config() -> Any:
         return given.config if given else load_config(name, revision).get_text_config()
 

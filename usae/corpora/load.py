@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Any
 
 from .checks import misalignments, untranslated
-from .corpus import Corpus, check_lengths
+from .corpus import Corpus, check_lengths, default_groups
 from .formats import from_file, from_lines, from_records, header_of, long_columns
 from .languages import Grid, matches
 from .sources import URLS, named_file
@@ -134,7 +134,7 @@ def _gather(table: Grid, columns: dict[str, int], group: list[int], limit: int |
         raise InputError(f"No row of {table.name} has every language ({'; '.join(causes)}): ask for fewer languages.")
     if causes:
         note(f"{table.name}: skipped {skipped + copies.sum():,} of {skipped + len(kept):,} rows ({'; '.join(causes)}).")
-    groups = [cells[-1] or f"(rows from {row // 50 * 50 + 1})" for row, cells in enumerate(kept)] if group else None
+    groups = [cells[-1] or f"(block {i})" for i, cells in zip(default_groups(len(kept)), kept)] if group else None
     corpus = Corpus(texts, groups, table.name, skipped + int(copies.sum()))
     return corpus.take(~copies) if copies.any() else corpus
 
