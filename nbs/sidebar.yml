@@ -4,6 +4,7 @@ website:
       - index.ipynb
       - {section: Guides, contents: guides/*.ipynb}
       - {section: The method, contents: sae/*.ipynb}
+      - {section: Concepts, contents: concepts/*.ipynb}
       - {section: The thesis, contents: thesis/*.ipynb}
       - {section: Feature shift, contents: shift/*.ipynb}
       - {section: Speed, contents: speed/*.ipynb}
@@ -12,6 +13,7 @@ website:
           - {section: Corpora, contents: corpora/*.ipynb}
           - {section: Activations, contents: activations/*.ipynb}
           - {section: The fast engine, contents: fast/*.ipynb}
+          - {section: Looking words up, contents: lookup/*.ipynb}
           - {section: Runs and exchange, contents: exchange/*.ipynb}
           - {section: Analysis, contents: analysis/*.ipynb}
           - {section: Feature shift, contents: analysis/shift/*.ipynb}

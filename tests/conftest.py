@@ -12,7 +12,7 @@ def as_on_a_new_machine(tmp_path_factory):
     "The quick profile, an empty cache and no local data, whatever the user has set."
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("USAE_CACHE", str(tmp_path_factory.mktemp("cache")))
-        for name in ("USAE_PROFILE", "USAE_DATA", "USAE_LAW"):
+        for name in ("USAE_PROFILE", "USAE_DATA"):
             patch.delenv(name, raising=False)
         yield
 

@@ -15,8 +15,12 @@ def collect(model, cache):
     return usae.collect(usae.load_corpus("sample", ["en", "es", "lv"], limit=200), model, 1, cache=cache, device="cpu")
 
 
-def run(model, folder, **settings):
-    return usae.train(collect(model, Path(folder) / "cache"), out=Path(folder) / "run", **SETTINGS | settings)
+def run(model, folder, stream=False, **settings):
+    if stream:
+        data = usae.stream("sample", model, 1, languages=["en", "es"], buffer=512, device="cpu")
+    else:
+        data = collect(model, Path(folder) / "cache")
+    return usae.train(data, out=Path(folder) / "run", **SETTINGS | settings)
 
 
 if __name__ == "__main__":

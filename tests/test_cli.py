@@ -33,12 +33,14 @@ def test_train_then_eval(tiny_model, tmp_path, capsys):
         "1",
         "--pool",
         "mean",
+        "--baselines",
+        "all",
         *SMALL,
     ]
     assert main(command) == 0
     first, run = capsys.readouterr().out, tmp_path / "runs" / "laws"
     metrics = json.loads((run / "metrics.json").read_text())
-    assert len(metrics["table"]) == 8 and all(method in first for method in metrics["table"])
+    assert len(metrics["table"]) == 11 and all(method in first for method in metrics["table"])
     assert metrics["held_out"] and metrics["n_texts"] == 40 and (run / "figures" / "report.png").exists()
 
     assert main(command) == 0 and capsys.readouterr().out == first
@@ -59,7 +61,10 @@ def test_train_then_eval(tiny_model, tmp_path, capsys):
         assert main(["eval", str(run), "other/laws.csv"]) == 0 and "USAE" in capsys.readouterr().out
 
     # The stored run gives its own model and settings, and replacing it removes only its own files.
-    assert main(["train", "laws.csv", "--languages", "en", "lv"]) == 0 and capsys.readouterr().out == first
+    assert (
+        main(["train", "laws.csv", "--languages", "en", "lv", "--baselines=all"]) == 0
+        and capsys.readouterr().out == first
+    )
     mine = [run / folder / "mine.txt" for folder in ("figures", "baselines", "baselines/shuffled", again.parent)]
     for path in mine:
         path.touch()

@@ -17,6 +17,8 @@ EVERY_TERM = {"precision": "fp32", "cosine_weight": 0.1, "l1_weight": 0.01, "ste
 CASES = {
     "fast": EVERY_TERM,
     "portable": EVERY_TERM | {"backend": "torch", "decoder": "shared", "rank": 2},
+    "texts": EVERY_TERM | {"text_weight": 0.1},
+    "stream": EVERY_TERM | {"stream": True},
     "topk": EVERY_TERM | {"activation": "topk"},
     "general": EVERY_TERM | {"activation": "topk", "backend": "autograd", "noise": 0, "aux_weight": 0.01},
 }
@@ -60,7 +62,9 @@ def folder(tiny_model, tmp_path_factory):
 
 def assert_same(two, one):
     assert two.is_finished and one.history.aux.max() > 0
-    assert_close(two.state_dict(), one.state_dict(), rtol=1e-3, atol=2e-4)
+    ours, theirs = two.state_dict(), one.state_dict()
+    assert_close(ours.pop("rarity"), theirs.pop("rarity"), rtol=0.03, atol=0)  # it counts texts, so it moves in jumps
+    assert_close(ours, theirs, rtol=1e-3, atol=2e-4)
     assert_close(
         torch.tensor(two.history.values), torch.tensor(one.history.values), rtol=1e-2, atol=1e-2, equal_nan=True
     )

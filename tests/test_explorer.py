@@ -108,14 +108,27 @@ def test_sorting_searching_and_filtering(visit, explorer):
     page.get_by_role("button", name="Words").click()
     expect(page.locator("#list td:first-child").last).to_have_text("0")
     page.get_by_role("button", name="#", exact=True).click()
-    for query, found in {"RIV": [1], "iver": [], "木": [0], "نهر": [1], "#3": [3], "(.*": [], "": range(6)}.items():
+    for query, found in {
+        "RIV": [1],
+        "iver": [1],
+        "رة": [0],
+        "ÓLD": [5],
+        "5": [5],
+        "木": [0],
+        "نهر": [1],
+        "#3": [3],
+        "(.*": [],
+        "": range(6),
+    }.items():
         page.fill("#query", query)
         expect_listed(page, found)
     page.select_option("#language", label="mostly en")
-    expect_listed(page, [2, 3, 4])
-    page.fill("#least-frequency", "10")
     expect_listed(page, [2])
+    page.select_option("#language", label="shared")
+    expect_listed(page, [0])
     page.select_option("#language", label="any")
+    page.fill("#least-frequency", "10")
+    expect_listed(page, [0, 2])
     page.fill("#least-universality", "0.9")
     expect_listed(page, [0])
 
@@ -166,3 +179,90 @@ def test_a_large_dictionary_with_one_view(visit):
     expect(page.locator("#count")).to_contain_text(f"{int(z.any(0).sum()):,} features that fire")
     expect(page.locator("mark").first).to_have_text(f"text {int(z[:, feature].argmax())}")
     expect(page.locator("#list tbody tr")).to_have_count(100)
+
+
+def words_page(texts, **options):
+    "A page on which each distinct word has a feature of its own. A word's activation is its length."
+    words = sorted({word for column in texts.values() for text in column if text for word in text.split()})
+    vectors = {}
+    for view, column in texts.items():
+        found = [list(re.finditer(r"\S+", text or "")) for text in column]
+        counts, flat = np.array(list(map(len, found))), [match for own in found for match in own]
+        data = np.stack([np.eye(len(words), dtype=np.float32)[words.index(each[0])] * len(each[0]) for each in flat])
+        vectors[view] = Vectors(data, counts.cumsum() - counts, counts, np.array([(*each.span(), 1) for each in flat]))
+    acts, size = usae.Activations(vectors, np.arange(len(counts)), texts), len(words)
+    tensors = {"W_enc": torch.eye(size), "mean": torch.zeros(len(texts), size), "scale": torch.ones(len(texts))}
+    sae = variant(untrained(acts, usae.TrainConfig(n_features=size, k=1)), acts.views, **tensors)
+    return usae.explore(sae, acts, **options).html
+
+
+def test_search_puts_whole_words_first_and_forgives_spelling(visit):
+    page = visit(words_page({"en": ["oscar carretera car", "child's bērns الشرطة 2207/2016"]}))
+    shown = page.locator("#list td:nth-child(2)")
+    for query, words in {
+        "car": ["car", "carretera", "oscar"],
+        "child’s": ["child's"],
+        "berns": ["bērns"],
+        "be\u0304rns": ["bērns"],
+        "شرطة": ["الشرطة"],
+        "2207": ["2207/2016"],
+    }.items():
+        page.fill("#query", query)
+        expect(shown).to_have_text(words)
+
+
+def test_the_keyboard_reaches_the_examples_at_once(visit, explorer):
+    page = visit(explorer.html)
+    page.fill("#query", "river")
+    page.keyboard.press("Enter")
+    expect(page).to_have_title(re.compile("^#1 river"))
+    page.keyboard.press("Tab")
+    expect(page.locator(".example button").first).to_be_focused()
+    page.fill("#query", "")
+    for key in ("ArrowDown", "ArrowDown", "Enter"):
+        page.keyboard.press(key)
+    expect(page.locator("h2")).to_contain_text("#2 the")
+    expect(page.locator(".divider")).to_have_count(1)
+
+
+def test_back_returns_to_the_same_place_among_a_texts_concepts(visit):
+    long = " ".join(f"w{number}" for number in range(80))
+    page = visit(words_page({"en": [f"both {long}"], "es": ["both solo"]}), "#text=0")
+    page.select_option("#among", label="only in en (80)")
+    page.get_by_text("Show more").last.click()
+    page.locator(".concepts tbody tr").nth(45).hover()
+    place = page.locator("#detail").evaluate("node => node.scrollTop")
+    assert place > 300
+    expect(page.locator(".pinned")).to_be_in_viewport()
+    page.locator(".concepts tbody tr").nth(45).click()
+    page.go_back()
+    expect(page.locator(".concepts tbody tr")).to_have_count(50)
+    expect(page.locator("#detail")).to_have_js_property("scrollTop", place)
+
+
+def test_many_languages_with_gaps_on_a_phone(visit):
+    texts = {f"l{i}": [f"word{i % 2} and" if row == i else None for row in range(37)] for i in range(37)}
+    page = visit(words_page({"en": ["NASA أطلقت صاروخا جديدا"] * 37} | texts))
+    page.set_viewport_size({"width": 375, "height": 667})
+    page.fill("#query", "word1")
+    page.keyboard.press("Enter")
+    expect(page.locator("#detail section")).to_have_count(18)
+    expect(page.locator(".example").first).to_be_in_viewport()
+    assert page.locator("#detail").evaluate("node => node.scrollWidth <= node.clientWidth")
+    page.locator(".example").first.click()
+    expect(page.locator("#detail h3")).to_have_text(["en", "l1"])
+    expect(page.locator("#detail .text").first).to_have_css("direction", "rtl")
+    page.click("#back")
+    expect(page.locator("#list")).to_be_visible()
+
+
+def test_rows_have_the_numbers_of_the_users_file(visit, tiny_model):
+    corpus = usae.load_corpus(
+        {
+            "en": ["An oak.", "", "Not yet translated here.", "An elm."],
+            "es": ["Un roble.", "", "Not yet translated here.", "Un olmo."],
+        }
+    )
+    page = visit(usae.explore(usae.train(usae.collect(corpus, tiny_model), n_features=16, k=4, steps=1), corpus).html)
+    page.click("#texts-tab")
+    expect_listed(page, [0, 3])

@@ -62,7 +62,7 @@ def test_pairs_without_a_header(name, line, save):
 def test_a_long_table_is_turned_by_its_ids(header, save):
     rows = [f'2,es,"{ES[0]}"', f'7,en,"{EN[1]}"', f'2,en,"{EN[0]}"', "9,en,Alone.", f'7,ES,"{ES[1]}"']
     path = save("long.csv", [header, *rows])
-    assert texts(load_corpus(path)) == {"es": ES, "en": EN}
+    assert texts(load_corpus(path)) == {"es": [*ES, None], "en": [*EN, "Alone."]}
     assert load_corpus(path, "en")["en"] == [*EN, "Alone."]
     with pytest.raises(InputError, match="two en texts with the id"):
         load_corpus(save("long.csv", [header, *rows, "2,en,Other."]))
@@ -71,7 +71,7 @@ def test_a_long_table_is_turned_by_its_ids(header, save):
 @pytest.mark.parametrize("name, encoding", [("a.tmx", "utf-8"), ("a.TMX", "utf-16"), ("a.tmx.gz", "utf-8")])
 def test_tmx(name, encoding, save):
     corpus = load_corpus(save(name, TMX.format(encoding), encoding))
-    assert texts(corpus) == {"en": EN, "es": ES} and corpus.skipped == 1
+    assert texts(corpus.complete()) == {"en": EN, "es": ES} and corpus["es"][1] is None
 
 
 @pytest.mark.parametrize(
@@ -127,13 +127,13 @@ def test_a_late_quote_merges_no_rows(early, save):
 @pytest.mark.parametrize("gap", ["__NULL__", "<range>", "N/A", "TODO", "-", "\u200b", "\ufeff", " \u200e "])
 def test_markers_and_invisible_cells_are_gaps(gap, caplog):
     corpus = load_corpus({"en": [*EN, "one", "two", "three"], "es": [*ES, gap, gap, gap]})
-    assert corpus["es"] == ES and corpus.skipped == 3 and "skipped 3 of 5" in caplog.text
+    assert corpus["es"] == [*ES, None, None, None] and "3 of 5 rows" in caplog.text
 
 
 def test_untranslated_rows_are_counted_and_left_out(caplog):
     corpus = load_corpus({"en": [*EN, "Hotel", "It is raining."], "es": [*ES, "Hotel", "It is raining."]})
-    assert corpus["es"] == [*ES, "Hotel"] and "1 are untranslated" in caplog.text
-    with pytest.raises(InputError, match="3 are untranslated"):
+    assert corpus["es"] == [*ES, "Hotel"] and "1 of 4 rows are untranslated" in caplog.text
+    with pytest.raises(InputError, match="3 rows are untranslated"):
         load_corpus({"en": ["oak", "elm", "ash"], "es": ["oak", "elm", "Ash"]})
     assert len(load_corpus({"pt-BR": ES, "pt-PT": ES})) == 2
 

@@ -12,7 +12,7 @@ import usae
 FIXTURES = Path(__file__).parent / "fixtures"
 
 
-@pytest.fixture(params=["format-1", "format-2"])
+@pytest.fixture(params=["format-1", "format-2", "format-3"])
 def stored(request):
     return FIXTURES / request.param
 
@@ -24,14 +24,14 @@ def expected(stored):
 
 def test_activations(stored, expected):
     acts = usae.Activations.load(stored / "activations")
-    assert acts.views == ["en", "lv"] and acts.source.pool == "word" and len(set(acts.groups)) == 2
+    assert acts.views[:2] == ["en", "lv"] and acts.origin("lv").source.pool == "word" and len(set(acts.groups)) == 2
     assert " ".join(acts.words("en")[:3]) == " ".join(acts.texts["en"][0].split()[:3])
     assert_close(acts["lv"], expected["x"], rtol=0, atol=0)
 
 
 def test_run(stored, expected):
     sae = usae.load(stored / "run")
-    assert sae.is_finished and sae.history.step.max() == 8 and sae.source.layer == 1
+    assert sae.is_finished and sae.history.step.max() == 8 and sae.origin("lv").source.layer == 1
     assert_close(sae.encode(expected["x"], "lv"), expected["z"])
     assert_close(sae.decode(expected["z"], "en"), expected["decoded"])
 
@@ -58,3 +58,11 @@ def test_what_version_2_added():
     acts, sae = usae.Activations.load(stored / "activations"), usae.load(stored / "run")
     assert acts.outliers == {"en": 0, "lv": 1} and acts.texts["en"][1].words[0] == "May I"
     assert sae.config.nested == (8,) and sae.activation.threshold.any()
+
+
+def test_what_version_3_added():
+    stored = FIXTURES / "format-3"
+    acts, sae = usae.Activations.load(stored / "activations"), usae.load(stored / "run")
+    assert acts.texts["lv"][3] is None and acts.has("lv").sum() == 5 and acts.widths["gpt2"] == 12
+    assert sae.origin("gpt2").source.model == "openai-community/gpt2" and sae.origin("gpt2").language == "en"
+    assert sae.encode(acts["gpt2"], "gpt2").any() and "the" in sae.labels.vocabulary("en") and len(sae.rarity) == 16

@@ -25,6 +25,7 @@ LAYERS = [
     "activations",
     "sae",
     "fast",
+    "lookup",
     "exchange",
     "analysis",
     "bench",

@@ -77,9 +77,11 @@ def test_a_recipe_learns_resumes_and_exports(recipe, acts, tmp_path):
 def test_the_baselines_get_the_users_activation(acts, tmp_path):
     train, test = acts.split()
     usae.evaluate(
-        usae.train(train, out=tmp_path, **SMALL | OWN["own activation"] | OWN["own term"] | {"steps": 3}), test
+        usae.train(train, out=tmp_path, **SMALL | OWN["own activation"] | OWN["own term"] | {"steps": 3}),
+        test,
+        baselines="all",
     )
-    assert len(usae.evaluate(sae := usae.load(tmp_path, Shrink()), test).table) == 8
+    assert len(usae.evaluate(sae := usae.load(tmp_path, Shrink()), test, baselines="all").table) == 11
     assert all(isinstance(each.activation, Shrink) for each in sae.baselines.saes.values())
 
 

@@ -30,10 +30,20 @@ _HOMES = {
     "as_sae": "exchange.saelens",
     "to_sae_lens": "exchange.saelens",
     "log_to": "exchange.sharing",
+    "View": "activations.origins",
+    "stream": "activations.stream",
+    "load_images": "corpora.images",
+    "shared_features": "analysis.sharing",
+    "sweep": "analysis.steering",
 }
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
+    from .activations.origins import View as View
+    from .activations.stream import stream as stream
+    from .corpora.images import load_images as load_images
+    from .analysis.sharing import shared_features as shared_features
+    from .analysis.steering import sweep as sweep
     from .activations.collect import collect as collect
     from .activations.models import load_model as load_model
     from .activations.views import Activations as Activations

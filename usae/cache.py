@@ -26,7 +26,7 @@ from .files import digest, locked, writing
 # %% ../nbs/03_cache.ipynb #269a879a
 _MODELS = ["torch", "transformers", "tokenizers", "icu4py"]
 _MAKERS = {  # for each kind of result, the files of this package and the libraries that decide it
-    "corpora": (["corpora/sources.py", "corpora/languages.py"], []),
+    "corpora": (["corpora/sources.py", "corpora/github.py", "corpora/languages.py"], []),
     "activations": (["activations/*.py", "corpora/words.py", "corpora/images.py"], _MODELS),
 } | dict.fromkeys(
     ["search", "studies", "suites", "thesis", "shift", "browsing", "reruns"], (["**/[!_]*.py"], _MODELS)

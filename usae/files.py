@@ -21,7 +21,7 @@ from filelock import FileLock, Timeout
 from .errors import LimitError, StorageError
 
 # %% ../nbs/02_files.ipynb #a6ff4253
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def digest(value: Any) -> str:

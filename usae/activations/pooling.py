@@ -25,7 +25,7 @@ POOLS = ("word", "token", "mean", "last")
 def sinks(residual: Tensor, usual: float | None = None) -> Tensor:
     "Which tokens of `[texts, tokens, width]` residuals are attention sinks. `usual` replaces each text's median norm."
     norms = torch.linalg.vector_norm(residual, dim=-1, dtype=torch.float32)
-    return norms > 10 * (usual or norms.median(dim=-1, keepdim=True).values)
+    return norms > 10 * (usual or norms.nanmedian(dim=-1, keepdim=True).values)
 
 
 def _usual_norm(model: LanguageModel, layer: int, room: int) -> float:

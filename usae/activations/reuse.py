@@ -56,8 +56,8 @@ class Shelf:
                 folders.append(path.parent)
         return folders, numbers[where]
 
-    def open(self, keys: np.ndarray, about: str) -> tuple[Vectors, int]:
-        "The vectors of these texts, and how many of them were longer than the model's window."
+    def open(self, keys: np.ndarray, about: str) -> tuple[Vectors, np.ndarray]:
+        "The vectors of these texts, and which of them were longer than the model's window."
         folders, numbers = self.find(keys)
         if (numbers < 0).any():
             raise StorageError(f"A store in {self.prefix.parent} was deleted while it was being read: run again.")
@@ -65,4 +65,4 @@ class Shelf:
         for folder, store in zip(folders, stores):
             label(folder, f"{about}: {len(store):,} texts")
             is_long.append(np.isin(np.arange(len(store)), read_json(folder / "store.json")["long_texts"]))
-        return Vectors.stack(stores).take(numbers), int(np.concatenate(is_long)[numbers].sum())
+        return Vectors.stack(stores).take(numbers), np.concatenate(is_long)[numbers]

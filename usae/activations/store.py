@@ -43,15 +43,18 @@ class _Stacked:
         self.shape, self.dtype = (int(self.firsts[-1]), parts[0].width), parts[0].data.dtype
 
     def __getitem__(self, rows: np.ndarray) -> np.ndarray:
-        found, which = np.empty((len(rows), self.shape[1]), self.dtype), np.searchsorted(self.firsts, rows, "right") - 1
-        for i in np.unique(which):
+        which = np.searchsorted(self.firsts, rows, "right") - 1
+        if len(used := np.unique(which)) == 1:
+            return self.parts[used[0]].data[rows - self.firsts[used[0]]]
+        found = np.empty((len(rows), self.shape[1]), self.dtype)
+        for i in used:
             found[which == i] = self.parts[i].data[rows[which == i] - self.firsts[i]]
         return found
 
 
 @dataclass(eq=False, repr=False)
 class Vectors:
-    "One or more vectors for each of some texts. Taking a subset copies none of them."
+    "The vectors of some texts, with none for a gap. Taking a subset copies none of them."
 
     data: Any  # [rows, width], an array
     starts: np.ndarray  # [texts]: each text's first row
@@ -94,6 +97,17 @@ class Vectors:
         "The vectors of some texts: an index, a mask or a slice."
         return replace(self, starts=self.starts[texts], counts=self.counts[texts])
 
+    def spread(self, has: np.ndarray) -> "Vectors":
+        "These texts at the places that a mask marks, with gaps between them."
+        starts, counts = np.zeros((2, len(has)), int)
+        starts[has], counts[has] = self.starts, self.counts
+        return replace(self, starts=starts, counts=counts)
+
+    @classmethod
+    def gaps(cls, n_texts: int, width: int) -> "Vectors":
+        "Nothing but gaps."
+        return cls.of(np.empty((0, width), np.float32)).spread(np.zeros(n_texts, bool))
+
     def rows(self) -> np.ndarray:
         "The rows of `data` that belong to these texts, in order."
         return np.arange(self.counts.sum()) + np.repeat(self.starts - (self.counts.cumsum() - self.counts), self.counts)
@@ -119,13 +133,13 @@ class Vectors:
 
     def chunks(self, size: int = 4096) -> Iterator["Vectors"]:
         "Runs of whole texts of about `size` vectors. Pages that were read are given back, so memory stays flat."
-        edges = np.flatnonzero(np.diff((self.counts.cumsum() - 1) // size, prepend=-1))
+        edges = np.flatnonzero(np.diff((self.counts.cumsum() - 1).clip(0) // size, prepend=-1))
         for start, end in zip(edges, [*edges[1:], len(self)]):
             yield self.take(slice(start, end))
             self._advise("MADV_DONTNEED", 0, self.data.shape[0])
 
     def means(self) -> Tensor:
-        "`[texts, width]`: the mean over each text's tokens, or zero if all of them are outliers."
+        "`[texts, width]`: the mean over each text's tokens, or zero for a gap or if all of them are outliers."
         result, done = torch.empty(len(self), self.width), 0
         for chunk in self.chunks():
             owners, sizes = torch.from_numpy(chunk.owners()), torch.tensor(self.spans[chunk.rows(), 2]).float().relu()

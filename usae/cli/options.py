@@ -36,15 +36,19 @@ def add_corpus_options(parser: ArgumentParser, default: str | None = None) -> No
     )
     group.add_argument("--encoding", default="utf-8", help="of text files (default: utf-8)")
     group.add_argument("--sheet", help="of a workbook")
-    group.add_argument("--limit", type=int, metavar="N", help="read only the first N rows")
+    group.add_argument("--limit", type=int, metavar="N", help="read only the first N rows that have a translation")
 
 
-def read_corpus(args: Namespace, languages: list[str] | None = None) -> "Corpus":
-    "The corpus that the options name. `languages` applies if they name none."
-    from usae.corpora.load import load_corpus
+def read_corpus(args: Namespace, languages: list[str] | None = None, optional: bool = False) -> "Corpus":
+    "The corpus that the options name. `languages` applies if they name none, and if `optional` the corpus may lack some of them."
+    from usae.corpora.languages import matches
+    from usae.corpora.load import load_corpus, offered
 
     columns = args.columns or (None if args.languages else [])  # a run's languages say nothing of a file's order
     options = {name: getattr(args, name) for name in ("group", "encoding", "sheet", "limit")}
+    if optional and languages and not args.languages:
+        headers = offered(args.corpus, columns=columns, **options)
+        languages = [language for language in languages if matches(language, headers)] or languages
     return load_corpus(args.corpus, args.languages or languages, columns=columns, **options)
 
 # %% ../../nbs/cli/00_options.ipynb #328f0e0c

@@ -6,10 +6,10 @@
 __all__ = ['add_train_options', 'run_train', 'add_demo_options', 'training_arguments', 'run_demo']
 
 # %% ../../nbs/cli/01_train.ipynb #4d82c193
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from usae.cli.options import (
     add_corpus_options,
@@ -18,12 +18,21 @@ from usae.cli.options import (
     read_corpus,
     training_settings,
 )
+from ..errors import InputError
 
 if TYPE_CHECKING:
     from usae.activations.views import Activations
     from usae.exchange.trained import UniversalSAE
 
 # %% ../../nbs/cli/01_train.ipynb #d652a77a
+def _view(text: str) -> tuple[str, dict[str, str]]:
+    (name, _, model), *others = (part.partition("=") for part in text.split(","))
+    options = {key.strip(): value.strip() for key, _, value in others}
+    if not (name and model and all(options.values())) or options.keys() - {"layer", "language", "site"}:
+        raise ArgumentTypeError("write a view as gpt2=openai-community/gpt2,layer=6,language=en")
+    return name, {"model": model, **options}
+
+
 def add_train_options(parser: ArgumentParser) -> None:
     "The options of `usae train`."
     add_corpus_options(parser)
@@ -38,9 +47,9 @@ def add_train_options(parser: ArgumentParser) -> None:
     )
     parser.add_argument(
         "--baselines",
-        choices=["all", "dense", "none"],
-        default="all",
-        help="all trains three more SAEs to compare with (default: all)",
+        choices=["fast", "all", "dense", "none"],
+        default="fast",
+        help="all also trains four more SAEs to compare with (default: fast)",
     )
     parser.add_argument(
         "--checkpoint-seconds", type=float, default=60, metavar="X", help="between checkpoints (default: 60)"
@@ -53,6 +62,13 @@ def add_train_options(parser: ArgumentParser) -> None:
         "--layer",
         metavar="N",
         help="a zero-based block, or a TransformerLens hook name (default: a little past the middle)",
+    )
+    group.add_argument(
+        "--view",
+        action="append",
+        type=_view,
+        metavar="NAME=MODEL,layer=N,language=L",
+        help="in place of --model and --layer: give it once for each view, with site= if you wish",
     )
     group.add_argument(
         "--site", choices=["resid", "mlp"], help="the residual stream, or what the MLP adds (default: resid)"
@@ -74,71 +90,150 @@ def add_train_options(parser: ArgumentParser) -> None:
     group.add_argument(
         "--model-precision", choices=["auto", "bf16", "fp32"], help="(default: auto, the faster on the device)"
     )
+    group.add_argument("--stream", action="store_true", help="run the model during training, and store nothing")
+    group.add_argument(
+        "--buffer",
+        type=int,
+        default=2**17,
+        metavar="N",
+        help="tokens that a stream shuffles together (default: 131072)",
+    )
+    group.add_argument(
+        "--passes", type=int, default=1, metavar="N", help="through each buffer of a stream (default: 1)"
+    )
     add_training_options(parser)
 
 # %% ../../nbs/cli/01_train.ipynb #2929677e
-def train_and_report(args: Namespace) -> "tuple[UniversalSAE, Activations] | None":
-    "Do all that `usae train` does. The first process returns the model and the held-out activations."
+def _collecting(args: Namespace, earlier: Path | None) -> dict[str, Any]:
+    "The keywords for `collect`. What the options leave open is as in the `earlier` run."
+    from usae.exchange import runs
+    from usae.files import read_json
+
+    names = ["model", "layer", "site", "pool", "max_length", "long_texts"]
+    given = {name: getattr(args, name) for name in names} | {
+        "precision": args.model_precision,
+        "views": args.view and dict(args.view),
+    }
+    if args.view and len(given["views"]) < len(args.view):
+        raise InputError("Two views have one name: give each its own.")
+    stored: dict[str, Any] = {}
+    if earlier and runs.is_started(earlier):
+        about = read_json(earlier / runs.ABOUT)
+        origins = about.get("origins") or {}
+        source = about["source"] or next((each["source"] for each in origins.values()), None) or {}
+        stored = {
+            name: source[name] for name in [*names[3 * bool(origins or args.view) :], "precision"] if name in source
+        }
+        if origins and not (args.model or args.layer):
+            stored["views"] = {
+                view: {"language": each["language"]} | {name: each["source"][name] for name in names[:3]}
+                for view, each in origins.items()
+            }
+    return stored | {name: value for name, value in given.items() if value is not None}
+
+
+def _streamed(args: Namespace, languages: list[str] | None, **collecting: Any) -> Any:
+    import usae
+
+    if args.limit or args.group:
+        raise InputError(
+            "A stream is read for as long as --steps needs, and has no groups: leave out --limit and --group."
+        )
+    source, reading = args.corpus, {name: getattr(args, name) for name in ("columns", "encoding", "sheet")}
+    if source.startswith("hf:"):
+        from datasets import load_dataset
+
+        try:
+            source = load_dataset(*source.split(":")[1:3], split="train", streaming=True)
+        except (OSError, ValueError) as error:
+            raise InputError(f"Could not open {source} ({error}): check the name and the connection.") from error
+    return usae.stream(
+        source, languages=languages, buffer=args.buffer, passes=args.passes, reading=reading, **collecting
+    )
+
+
+def _check_early(args: Namespace, out: Path, views: list[str], models: list[Any], settings: dict[str, Any]) -> None:
+    "Refuse what is known to fail before anything is collected. `train` checks the rest."
+    from usae.activations.collect import model_width
+    from usae.exchange import runs
+    from usae.exchange.train import check_run
+    from usae.hardware import pick_device
     from usae.sae.config import make_config, named_settings
 
-    corpus, settings = read_corpus(args), training_settings(args)
-    # Bad settings fail before torch loads.
-    make_config(10**6, len(corpus.languages), **settings).view_weights(corpus.languages)
+    config = make_config(width := max(map(model_width, models)), len(views), **settings)
+    if runs.is_started(out) and not args.overwrite:
+        named = named_settings(width, args.preset, {name: each for name, each in settings.items() if name != "preset"})
+        named.pop("steps", None)  # more of them extend a finished run
+        runs.refuse_other_run(out, {"views": views, "config": {name: asdict(config)[name] for name in named}})
+    else:
+        runs.check_own(out)
+        check_run(config, width, views, pick_device(args.device), out, args.backend)
+
+
+def train_and_report(args: Namespace) -> "tuple[UniversalSAE, Activations] | None":
+    "Do all that `usae train` does. The first process returns the model and the held-out activations."
+    from usae.sae.config import make_config
+
+    read = [view["language"] for _, view in args.view or () if "language" in view]
+    languages = args.languages or (list(dict.fromkeys(read)) if args.view and len(read) == len(args.view) else None)
+    corpus, settings = None if args.stream else read_corpus(args, languages), training_settings(args)
+    config = make_config(10**6, 2, **settings)  # bad settings fail before torch loads
+    if corpus and not args.view:
+        config.view_weights(corpus.languages)
 
     import usae
-    from usae.activations.collect import model_width
     from usae.activations.views import check_splittable
     from usae.distributed import join, leave
     from usae.exchange import runs
-    from usae.exchange.train import check_run, train
-    from usae.files import read_json
     from usae.hardware import pick_device
 
-    out = args.out or Path("runs") / Path(corpus.name).name.split(".")[0]
-    given = {
-        name: getattr(args, name) for name in ("model", "layer", "site", "pool", "max_length", "long_texts", "device")
+    out = args.out or Path("runs") / Path(corpus.name if corpus else args.corpus.replace(":", "/")).name.split(".")[0]
+    join(pick_device(args.device))
+    collecting = _collecting(args, out if runs.is_started(out) and not args.overwrite else args.init) | {
+        "device": args.device
     }
-    collecting = {
-        name: value for name, value in (given | {"precision": args.model_precision}).items() if value is not None
-    }
-    check_splittable(corpus.groups, args.test_share)
-    join(device := pick_device(args.device))
-    is_stored = runs.is_started(out) and not args.overwrite
-    if (earlier := out if is_stored else args.init) and runs.is_started(earlier):  # read the texts as that run did
-        source = read_json(earlier / runs.ABOUT)["source"] or {}
-        collecting = {name: source[name] for name in (*given, "precision") if name in source} | collecting
-    config = make_config(width := model_width(collecting.get("model")), len(corpus.languages), **settings)
-    if is_stored:  # what is known before collecting; `train` checks the rest
-        named = named_settings(width, args.preset, {name: each for name, each in settings.items() if name != "preset"})
-        named.pop("steps", None)  # more of them extend a finished run
-        runs.refuse_other_run(
-            out, {"views": corpus.languages, "config": {name: asdict(config)[name] for name in named}}
-        )
+    if views := collecting.get("views"):
+        collecting["views"] = {name: usae.View(**each) for name, each in views.items()}
+    if corpus:
+        check_splittable(corpus.groups, args.test_share)
+        models = [each["model"] for each in views.values()] if views else [collecting.get("model")]
+        _check_early(args, out, list(views or corpus.languages), models, settings)
+        acts = usae.collect(corpus, **collecting)
+        data, test = acts.split(args.test_share)
     else:
-        runs.check_own(out)
-        check_run(config, width, corpus.languages, device, out, args.backend)
-
-    acts = usae.collect(corpus, **collecting)
-    training, test = acts.split(args.test_share)
+        test = (data := _streamed(args, languages, **collecting)).test
     running = {name: getattr(args, name) for name in ("init", "overwrite", "checkpoint_seconds", "device", "backend")}
-    sae = train(training, out=out, **running, **settings)
-    if sae.trained_on is not training:  # a run of format version 1 keeps its own split
+    sae = usae.train(data, out=out, **running, **settings)
+    if corpus and sae.trained_on is not data:  # a run of format version 1 keeps its own split
         test = acts.take(~sae.has_seen(acts))
-    if args.baselines != "none" and len(sae.views) > 1:  # all the processes train the baselines
+    if corpus and args.baselines == "all" and len(sae.views) > 1:  # all the processes train the baselines
         from usae.analysis.baselines import fit_baselines
 
-        sae.baselines = fit_baselines(sae, training, args.baselines == "all", device=args.device, backend=args.backend)
+        sae.baselines = fit_baselines(sae, data, device=args.device, backend=args.backend)
     if leave() > 0:
         return None
+    _report(sae, test, out, args.baselines)
+    return sae, test
 
+
+def _report(sae: "UniversalSAE", test: "Activations", out: Path, baselines: str) -> None:
+    import usae
     from usae.analysis.plots import save_figures
+    from usae.exchange import runs
 
-    report = usae.evaluate(sae, test, baselines=args.baselines)
+    report = usae.evaluate(sae, test, baselines=baselines)
     print(f"{sae}\n\n{report}\n")
+    if len(sae.maps) and report.pairs.get("word_jaccard") is not None:
+        print(f"{usae.shared_features(sae, test, controls=baselines == 'all')}\n")
     report.save(out)
     save_figures(sae, report, out)
-    print(f"Saved in {out}")
-    return sae, test
+    page = out / runs.EXPLORER
+    is_stale = (
+        runs.is_explorer(page) and sae.is_finished and page.stat().st_mtime < (out / runs.WEIGHTS).stat().st_mtime
+    )
+    if (is_stale or not page.exists()) and report.table.dead.iloc[0] < 1:
+        usae.explore(sae, test).save(page)
+    print(f"Saved in {out}. Open {runs.EXPLORER} there to look inside.")
 
 # %% ../../nbs/cli/01_train.ipynb #fb1cda84
 def run_train(args: Namespace) -> None:
@@ -166,13 +261,22 @@ def run_demo(args: Namespace) -> None:
         return
 
     from usae.analysis.neighbours import neighbours
+    from usae.exchange.train import train
 
     sae, test = result
-    assert test.texts and sae.baselines
+    assert test.texts and sae.trained_on
+    plain = train(
+        sae.trained_on,
+        preset="plain",
+        normalize="joint",
+        k=sae.config.k,
+        steps=sae.config.steps,
+        label="Training a plain SAE",
+    )
     print(f"\nNearest held-out sentences to: {test.texts['en'][0]}")
-    table = neighbours({"USAE": sae, "plain SAE": sae.baselines.saes["plain SAE, raw"]}, test)
+    table = neighbours({"USAE": sae, "plain SAE": plain}, test)
     for method, rows in table.groupby("method", sort=False):
         print(f"  {method}")
         for row in rows.itertuples():
             print(f"    {row.cosine:.2f} {row.view} {'*' if row.is_translation else ' '} {row.text}")
-    print(f"  * a translation\n\nLook inside with: usae explore {args.out} sample")
+    print('  * a translation\n\nFor a dictionary of 38 languages, try: usae explain "Der Hund schläft im Garten."')

@@ -9,6 +9,7 @@ __all__ = ['misalignments', 'untranslated']
 import re
 from collections.abc import Mapping, Sequence
 from itertools import combinations, product
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -57,39 +58,42 @@ def _first_fault(a: np.ndarray, b: np.ndarray) -> tuple[int, int] | None:
 
 # %% ../../nbs/corpora/04_checks.ipynb #cb8a781b
 def misalignments(corpus: Corpus) -> list[str]:
-    "A sentence for each language that looks out of step with the first. Fewer than 30 rows are too few to tell."
-    first, *others = corpus.languages
-    if len(corpus) < 30 or not others:
-        return []
-    lengths = {language: np.log(list(map(len, corpus[language]))) for language in corpus.languages}
+    "A sentence for each language that looks out of step with the fullest. Fewer than 30 rows are too few to tell."
+    first, *others = sorted(corpus.languages, key=lambda language: -corpus.has[language].sum())
     found = []
     for language in others:
-        if fault := _first_fault(lengths[first], lengths[language]):
-            row, shift = fault
+        if len(both := np.flatnonzero(corpus.has[first] & corpus.has[language])) < 30:
+            continue
+        a, b = corpus[first], corpus[language]
+        if fault := _first_fault(*(np.log([len(texts[row]) for row in both.tolist()]) for texts in (a, b))):
+            row, shift = both[fault[0]], fault[1]
             rows = f"{abs(shift)} row{'s' * (abs(shift) > 1)} {'lower' if shift > 0 else 'higher'}"
             sign = f"the {language} text seems to stand {rows}" if shift else "their lengths are unrelated"
             found.append(
-                f"{corpus.name}: {first} and {language} look misaligned from about row {row + 1:,} "
-                f"({corpus[first][row][:40]!r}): {sign}. Check the rows there before training."
+                f"{corpus.name}: {first} and {language} look misaligned from about row {corpus.numbers[row] + 1:,} "
+                f"({a[row][:40]!r}): {sign}. Check the rows there before training."
             )
     return found
 
 # %% ../../nbs/corpora/04_checks.ipynb #e36f8084
-def untranslated(texts: Mapping[str, Sequence[str]]) -> np.ndarray:
-    "A mask of the rows in which one language copies another, or holds a marker that stands opposite three or more texts."
+def untranslated(texts: Mapping[str, Sequence[Any]]) -> np.ndarray:
+    "`[languages, rows]`: a mask of the texts that are the same in two languages, or are a marker that stands opposite three or more texts."
     from usae.corpora.languages import language_of  # here, because evaluating bare tensors does not need its libraries
 
-    keys = {name: np.array([hash(text.lower()) for text in column]) for name, column in texts.items()}
-    found = np.zeros(len(next(iter(keys.values()))), bool)
-    for a, b in combinations(texts, 2):
-        if (first := language_of(a)) and (second := language_of(b)) and first.language == second.language:
+    names, columns = list(texts), list(texts.values())
+    keys = np.array([[hash(text.lower()) if text else 0 for text in column] for column in columns])
+    found, rows = np.zeros(keys.shape, bool), [np.flatnonzero(own) for own in keys]
+    for a, b in combinations(range(len(names)), 2):
+        if (first := language_of(names[a])) and (second := language_of(names[b])) and first.language == second.language:
             continue
-        copies = np.flatnonzero(keys[a] == keys[b])
-        is_column = len(copies) > max(2, len(found) / 2)
-        found[[row for row in copies.tolist() if is_column or len(word_bounds(texts[a][row].rstrip(".!?"))) > 2]] = True
-    for name, column in texts.items():
-        rows = np.flatnonzero([len(text) < 20 and bool(_MARKER.fullmatch(text)) for text in column])
-        for key, other in product(set(keys[name][rows]), keys.values()):
-            marked = rows[keys[name][rows] == key]
-            found[marked] |= len(set(other[marked])) > 2
+        theirs = keys[a, rows[b]]
+        copies = rows[b][theirs == keys[b, rows[b]]].tolist()
+        if len(copies) <= max(2, np.count_nonzero(theirs) / 2):
+            copies = [row for row in copies if len(word_bounds(columns[a][row].rstrip(".!?"))) > 2]
+        found[a, copies] = found[b, copies] = True
+    for i, column in enumerate(columns):
+        suspects = rows[i][[len(column[row]) < 20 and bool(_MARKER.fullmatch(column[row])) for row in rows[i].tolist()]]
+        for key, other in product(set(keys[i, suspects]), keys):
+            marked = suspects[keys[i, suspects] == key]
+            found[i, marked] |= len(set(other[marked]) - {0}) > 2
     return found

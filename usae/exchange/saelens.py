@@ -46,10 +46,13 @@ def stock_sae(sae: Any, view: str | None) -> Any:
     kinds = {"relu": "standard", "topk": "topk", "batch_topk": "jumprelu", "jumprelu": "jumprelu"}
     if (kind := kinds.get(sae.config.activation)) is None:
         raise InputError(f"SAELens has no activation like {sae.config.activation}: share this SAE with sae.save.")
-    i, width = sae.index(view), sae.width
-    scale, W_enc = float(sae.scale[i]), sae.W_enc.cpu()
+    i, width = sae.index(view), sae.width_of(view)
+    scale, W_enc = float(sae.scale[i]), (sae.W_enc @ sae.maps[i].T if len(sae.maps) else sae.W_enc)[:, :width].cpu()
     into, back = (width**-0.5, scale * width**0.5) if sae.unit_length else (scale, 1.0)
-    weights = {"W_enc": into * W_enc.T, "b_enc": sae.b_enc.cpu() - into * (W_enc.double() @ sae.mean[i].cpu().double())}
+    weights = {
+        "W_enc": into * W_enc.T,
+        "b_enc": sae.b_enc.cpu() - into * (W_enc.double() @ sae.mean[i, :width].cpu().double()),
+    }
     weights |= {"W_dec": back * sae.directions(view), "b_dec": back * sae.decode(torch.zeros(sae.n_features), view)}
     own = sae.activation.threshold.clamp(min=0) if sae.config.activation == "jumprelu" else torch.zeros_like(sae.b_enc)
     weights |= {"threshold": own.maximum(sae.threshold[i])} if kind == "jumprelu" else {}
@@ -61,7 +64,7 @@ def stock_sae(sae: Any, view: str | None) -> Any:
         "apply_b_dec_to_input": False,
     }
     settings |= {"normalize_activations": "constant_norm_rescale" if sae.unit_length else "none"}
-    lens = SAE.from_dict(settings | {"metadata": _metadata(sae.source, sae.views[i])})
+    lens = SAE.from_dict(settings | {"metadata": _metadata(sae.origin(sae.views[i]).source, sae.views[i])})
     lens.load_state_dict(weights)
     return lens
 

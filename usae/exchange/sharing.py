@@ -25,6 +25,7 @@ _CARD = """---
 
 {{ "{:,}".format(config.n_features) }} features, about {{ config.k }} of them active on a vector, trained for {{ "{:,}".format(steps) }} steps with `usae`.
 {% if source %}It reads `{{ source.model }}` (revision `{{ source.revision }}`) at `{{ hook }}`, pooled by {{ source.pool }}, with the weights as published and no TransformerLens processing.
+{% elif origins %}Its views read {% for view, each in origins.items() %}`{{ each.source.model }}` at layer {{ each.source.layer }} ({{ view | e }}){{ ", " if not loop.last }}{% endfor %}, with the weights as published.
 {% else %}It was trained on activations that its author supplied, and names no model.
 {% endif %}
 ```python
@@ -32,7 +33,7 @@ import usae
 
 sae = usae.UniversalSAE.from_pretrained("OWNER/NAME")  # this repository
 {% if source %}codes = sae.encode_texts(["A text."], {{ views[0] | tojson }})
-{% endif %}lens = sae.to_sae_lens({{ views[0] | tojson }}{% if source and source.pool != "token" %}, pooled=True{% endif %})
+{% endif %}lens = sae.to_sae_lens({{ views[0] | tojson }}{% if origins or source and source.pool != "token" %}, pooled=True{% endif %})
 ```
 {% if last %}
 ## At the last step of training
@@ -82,7 +83,7 @@ class Shared(ModelHubMixin):
             return cls._open(name, activation)
         try:
             folder = snapshot_download(
-                name, allow_patterns=[runs.ABOUT, runs.HISTORY, runs.WEIGHTS, runs.CHECKPOINT], **options
+                name, allow_patterns=[runs.ABOUT, runs.HISTORY, runs.LABELS, runs.WEIGHTS, runs.CHECKPOINT], **options
             )
         except (OSError, ValueError) as error:
             raise InputError(

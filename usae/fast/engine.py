@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..distributed import gather, rank, total, world_size
+from ..distributed import gather, rank, total, whole_gradient, world_size
 from .cpu import CpuMatrix
 from .products import Multiplier
 from .weights import Matrix, Weights, adam_step
@@ -103,12 +103,15 @@ class FusedBatch(Batch):
 
     def decode(self, z: Any, shift: int = 0, features: Any = None, bias: bool = True) -> Tensor:
         codes, matrix = z.codes, self.step.decoder.values
-        decoders = (codes.rows // self.x.shape[1] + shift) % len(self.sae.W_dec)
+        targets = torch.tensor(self.targets(shift)).to(matrix.device, non_blocking=matrix.is_cuda)
+        decoders = (targets % len(self.sae.W_dec))[codes.rows // self.x.shape[1]]
         self.uses.append(
             used := replace(codes, features=codes.features + decoders * codes.n_features, n_features=len(matrix))
         )
         self.outputs.append(total(replace(used, values=used.values.detach()) @ matrix).requires_grad_())
-        down, up, b_dec = (each.roll(-shift, 0) for each in (self.sae.down, self.sae.up, self.sae.b_dec))
+        down, up, b_dec = (
+            each.index_select(0, targets % len(each)) for each in (self.sae.down, self.sae.up, self.sae.b_dec)
+        )
         summed = self.outputs[-1].view_as(self.x)  # what follows is `finish`, for all views at once
         summed = summed + summed @ down @ up if up.shape[1] else summed
         return summed + b_dec[:, None] if bias else summed
@@ -121,6 +124,17 @@ class FusedBatch(Batch):
             return None
         decoded = self.decode(self._select(1, k, self.dead), bias=False)
         return decoded.where(any_dead, self.x - self.decoded.detach()) if is_static else decoded
+
+    def by_text(self, weights: Tensor) -> Tensor:
+        "Only the features that some word has. The rest add nothing to any sum."
+        codes, size = self.z.codes, int(self.texts.max()) + 1
+        used, columns = codes.features.unique(return_inverse=True)
+        places = (self.texts.flatten()[codes.rows] + size * (codes.rows // self.x.shape[1])) * len(used) + columns
+        values = codes.values * whole_gradient(weights).flatten().index_select(0, codes.rows)
+        return values.new_zeros(2 * size * len(used)).index_add(0, places, values).view(2, size, len(used))
+
+    def whole(self, part: Tensor) -> Tensor:
+        return total(part)
 
     def fired(self) -> Tensor:
         codes = self.z.codes
@@ -139,7 +153,7 @@ class _RoundedInputs(Inputs):
         self.small = Multiplier(focus.T, product) if product == torch.int8 else None
         self.focus: Tensor = self.small.x.T * self.small.scales if self.small else focus.to(sae.mean.device, product)
 
-    def focused(self, x: Tensor) -> Tensor:
+    def focused(self, x: Tensor, views: Any = None) -> Tensor:
         return (
             self.small((x * self.used).flatten(0, -2)).view_as(x)
             if self.small
@@ -179,9 +193,8 @@ class FusedStep(Step):
         for name, shape in shapes.items():
             setattr(sae, name, shape)
         self.small = {"b_enc": Weights(bias)} | {name: Weights(getattr(sae, name)) for name in ("b_dec", "down", "up")}
-        self.inputs = (
-            Inputs(sae, self.config, None) if focus is None else _RoundedInputs(sae, self.config, focus, product)
-        )
+        is_one = focus is not None and focus.ndim == 2
+        self.inputs = _RoundedInputs(sae, self.config, focus, product) if is_one else Inputs(sae, self.config, focus)  # type: ignore[arg-type]
         self.silent, self.gradients = torch.zeros(len(bias), dtype=torch.long, device=device), bias[:0]
 
     def top(self, inputs: Tensor, group_size: int, k: int, allowed: Tensor | None = None) -> Codes:
@@ -232,8 +245,8 @@ class FusedStep(Step):
     def n_dead(self) -> Tensor:
         return total(super().n_dead())
 
-    def cut_off(self, x: Tensor) -> float:
-        values = self.top(self.inputs.focused(x), len(x), self.config.k).values
+    def cut_off(self, x: Tensor, view: int) -> float:
+        values = self.top(self.inputs.focused(x, view), len(x), self.config.k).values
         least = torch.cat([values[values > 0], values.new_full((1,), torch.inf)]).min()
         return float(torch.stack(gather(least)).min()) if total((values > 0).sum()) >= len(x) * self.config.k else 0.0
 

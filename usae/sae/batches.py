@@ -16,11 +16,12 @@ from ..activations.store import Vectors
 BLOCK, WINDOW = 32, 2**17
 
 
-def read_rows(views: list[Vectors], rows: np.ndarray) -> Tensor:
-    "`[views, rows, width]` for `[rows, views]` aligned rows."
-    x = torch.empty(len(views), len(rows), views[0].width)
+def read_rows(views: list[Vectors], rows: np.ndarray, width: int = 0) -> Tensor:
+    "`[views, rows, width]` for `[rows, views]` aligned rows. A narrow view is padded with zeros."
+    x = torch.empty(len(views), len(rows), max(width, *(view.width for view in views)))
     for i, view in enumerate(views):
-        view.read(rows[:, i], out=x[i])
+        view.read(rows[:, i], out=x[i, :, : view.width])
+        x[i, :, view.width :] = 0
     return x
 
 
@@ -30,14 +31,27 @@ def sample_rows(views: list[Vectors], rows: np.ndarray, vectors: int = 32768) ->
 
 
 class Batches:
-    "`batches[step]` is that step's `[views, size, width]` vectors."
+    "`batches[step]` is that step's `[views, size, width]` vectors. With `weights`, an epoch repeats some rows and skips others."
 
-    def __init__(self, views: list[Vectors], rows: np.ndarray, size: int, seed: int) -> None:
-        self.views, self.rows, self.size, self.seed = views, rows, min(size, len(rows)), seed
+    def __init__(
+        self,
+        views: list[Vectors],
+        rows: np.ndarray,
+        size: int,
+        seed: int,
+        weights: np.ndarray | None = None,
+        width: int = 0,
+    ) -> None:
+        self.views, self.rows, self.size, self.seed, self.width = views, rows, min(size, len(rows)), seed, width
+        self.all_rows, self.edges = rows, None if weights is None else weights.cumsum() * (len(rows) / weights.sum())
         self.epoch, self.fetched = -1, 0
 
     def _shuffle(self, epoch: int) -> None:
         random = np.random.default_rng([self.seed, 0, epoch])
+        if self.edges is not None:  # drawn in order, so that neighbours on disk stay neighbours
+            self.rows = self.all_rows[
+                np.searchsorted(self.edges[:-1], np.arange(len(self.rows)) + random.random(len(self.rows)))
+            ]
         self.blocks = BLOCK * random.permutation(-(-len(self.rows) // BLOCK))
         order = (self.blocks[:, None] + np.arange(BLOCK)).ravel()
         self.order, self.epoch, self.fetched = order[order < len(self.rows)], epoch, 0
@@ -63,4 +77,4 @@ class Batches:
         position = number * self.size
         if len(self.rows) > WINDOW:
             self._prefetch(position)
-        return read_rows(self.views, self.rows[self.order[position : position + self.size]])
+        return read_rows(self.views, self.rows[self.order[position : position + self.size]], self.width)

@@ -29,7 +29,9 @@ class TrainConfig:
 
     n_features: int = _setting(4096, "size of the dictionary; the default follows the data", least=1)
     k: int = _setting(48, "active features per vector, on average; the default follows the data", least=1)
-    batch_size: int = _setting(256, "aligned rows in a step, which encodes batch_size x views vectors", least=1)
+    batch_size: int = _setting(
+        256, "aligned rows in a step: pairs, or rows of all the views where those line up", least=1
+    )
     steps: int = _setting(1000, "optimiser steps; the default follows the data", least=1)
     lr: float = _setting(1.5e-3, "Adam's learning rate")
     schedule: str = _setting(
@@ -43,8 +45,14 @@ class TrainConfig:
         "batch_topk", "what makes the code sparse; in Python also a module or function of your own", choices=ACTIVATIONS
     )
     nested: tuple[int, ...] = _setting((), "sizes of smaller dictionaries nested in this one (Matryoshka)")
-    decoder: str = _setting("separate", "a decoder for each view, or one for all", choices=("separate", "shared"))
-    rank: int = _setting(0, "rank of each view's own part of a shared decoder")
+    decoder: str = _setting(
+        "separate",
+        "a decoder for each view, or one for all; the default is shared for over four languages",
+        choices=("separate", "shared"),
+    )
+    rank: int = _setting(
+        0, "rank of each view's own part of a shared decoder; the default is 32 where the decoder is shared by default"
+    )
     normalize: str = _setting(
         "view",
         "centre and scale each view, or all views jointly, or give each vector unit length",
@@ -53,7 +61,27 @@ class TrainConfig:
     focus: float = _setting(
         2.0, "how strongly the encoder's input favours directions on which the views agree; 0 leaves it as it is"
     )
-    noise: float = _setting(0.25, "Gaussian noise on the encoder's input, relative to the input's size")
+    sharpen: int = _setting(
+        0, "steps that tune the focus so that whole texts find their translations; the default follows the data"
+    )
+    maps: str = _setting(
+        "auto",
+        "one focus for all views, or a map for each; auto gives a map to each model and layer",
+        choices=("auto", "shared", "separate"),
+    )
+    noise: float = _setting(
+        0.25,
+        "Gaussian noise on the encoder's input, relative to the input's size; the default is 0.45 for words in several views, and else 0.25",
+    )
+
+    start: str = _setting(
+        "words",
+        "start each feature at one frequent word and its translations, where there are words, or at random",
+        choices=("words", "random"),
+    )
+    balance: float = _setting(
+        0.4, "draw a pair of words in proportion to its word's frequency to the power of minus this"
+    )
 
     self_weight: float = _setting(1.0, "weight of (3.1), reconstruction")
     l1_weight: float = _setting(0.0, "weight of (3.2), the L1 norm of the codes; with relu the default is 0.06")
@@ -61,6 +89,9 @@ class TrainConfig:
     aux_weight: float = _setting(2**-3, "weight of (3.3), AuxK")
     cosine_weight: float = _setting(0.0, "weight of (3.4), the cosine between translations' codes")
     cross_weight: float = _setting(0.15, "weight of (3.5), reconstruction across views")
+    text_weight: float = _setting(
+        0.0, "weight of the term by which whole texts find their translations; the default follows the data"
+    )
     language_shares: dict[str, float] | None = _setting(
         None, "each view's share of the model's pre-training data (equal if not given)"
     )
@@ -71,6 +102,9 @@ class TrainConfig:
     k_aux: int = _setting(64, "dead features per vector in AuxK", least=1)
     dead_after: int = _setting(25, "silent steps after which a feature is dead", least=1)
 
+    upsample: float = _setting(
+        0.5, "how far a language with few pairs is sampled up: from 0, not at all, to 1, as often as the others"
+    )
     shuffle_pairs: bool = _setting(False, "a control: pair each row with random rows of the other views")
     validation_share: float = _setting(
         0.05, "share of the training groups held out for the history, up to about 2,000 rows"
@@ -136,6 +170,10 @@ PLAIN: dict[str, Any] = {
     "rank": 0,
     "focus": 0.0,
     "noise": 0.0,
+    "start": "random",
+    "balance": 0.0,
+    "sharpen": 0,
+    "text_weight": 0.0,
     "cosine_weight": 0.0,
     "cross_weight": 0.0,
     "self_weight": 1.0,
@@ -155,6 +193,8 @@ def _thesis(width: int) -> dict[str, Any]:
         "normalize": "unit",
         "focus": 0.0,
         "noise": 0.0,
+        "start": "random",
+        "balance": 0.0,
         "self_weight": 1.0,
         "l1_weight": 2**-5,
         "aux_weight": 2**-4,
@@ -165,12 +205,15 @@ def _thesis(width: int) -> dict[str, Any]:
     }
 
 
-def _for_data(n_rows: int, by_text: bool, batch_size: int) -> dict[str, Any]:
+def _for_data(n_rows: int, by_text: bool, batch_size: int, from_words: bool) -> dict[str, Any]:
     "The defaults that follow the data."
     batches, size = n_rows / batch_size, min(16384, 2 ** max(0, (n_rows // 24).bit_length() - 1))
+    passes = max(min(3 * batches, 5000), batches)
     if by_text:
-        return {"n_features": max(size, 1024), "k": 192, "steps": int(max(100, min(20 * batches, 1000), 3 * batches))}
-    return {"n_features": max(size, 4096), "k": 48, "steps": int(max(1000, 3 * batches))}
+        return {"n_features": max(size, 1024), "k": 192, "steps": int(max(100, min(20 * batches, 1000), passes))}
+    return {"n_features": max(size, 4096), "k": 48, "steps": int(max(1000, passes))} | (
+        {"k": 32, "noise": 0.45} if from_words else {}
+    )
 
 
 def named_settings(width: int, preset: str, settings: dict[str, Any]) -> dict[str, Any]:
@@ -183,14 +226,26 @@ def named_settings(width: int, preset: str, settings: dict[str, Any]) -> dict[st
 
 
 def make_config(
-    width: int, n_views: int, preset: str = "default", n_rows: int = 50_000, by_text: bool = False, **settings: Any
+    width: int,
+    n_views: int,
+    preset: str = "default",
+    n_rows: int = 50_000,
+    by_text: bool = False,
+    alike: bool = True,
+    has_words: bool = False,
+    **settings: Any,
 ) -> TrainConfig:
-    "The settings for `n_rows` vectors of `width` in each of `n_views` views, which may each stand for a whole text."
+    "The settings for `n_rows` vectors of `width` in each of `n_views` views, which may each stand for a whole text. Views of one model and layer are `alike`."
     named = named_settings(width, preset, settings)
     base: dict[str, Any] = {"k": 1, "n_features": 2**40} | (_ONE_VIEW if n_views == 1 and preset != "thesis" else {})
     base |= {"l1_weight": 0.06} if named.get("activation") == "relu" else {}
+    if n_views > 4 and alike and preset == "default" and "decoder" not in named:
+        base |= {"decoder": "shared", "rank": min(32, width // 4)}
+    base |= (
+        {"focus": 3.0, "cosine_weight": 0.3} if n_views > 1 and has_words and not alike and preset == "default" else {}
+    )
     given = TrainConfig(**base | named)  # checks what was named, whatever the sizes turn out to be
-    fitted = _for_data(n_rows, by_text, given.batch_size)
+    fitted = _for_data(n_rows, by_text, given.batch_size, has_words and given.start == "words")
     fitted["k"] = max(1, min(fitted["k"], width // 3, given.n_features // 2))
     fitted["n_features"] = max(fitted["n_features"], 2 * given.k, *(2 * size for size in given.nested))
     return replace(given, **{name: value for name, value in fitted.items() if name not in named})

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear, normalize
+from torch.nn.functional import linear, normalize, pad
 
 from ..errors import check_choice
 
@@ -51,22 +51,25 @@ class Autoencoder(Layers):
     mean: Tensor  # [views, width]
     scale: Tensor  # [views]
     threshold: Tensor  # [views]: what replaces BatchTopK after training
+    maps: Tensor  # [views, width, width], or empty if the encoder reads all views alike
 
     def __init__(
         self,
         views: Sequence[str],
-        width: int,
+        width: int | Sequence[int],  # of all views, or of each
         n_features: int,
         activation: nn.Module,
         unit_length: bool = False,
         **shape: int,
     ) -> None:
-        super().__init__(len(views), width, n_features, **shape)  # type: ignore[arg-type]
+        self.widths = list(width) if isinstance(width, Sequence) else [width] * len(views)
+        super().__init__(len(views), width := max(self.widths), n_features, **shape)  # type: ignore[arg-type]
         self.views: list[str] = list(views)
         self.activation, self.unit_length = activation, unit_length
         self.register_buffer("mean", torch.zeros(len(views), width))
         self.register_buffer("scale", torch.ones(len(views)))
         self.register_buffer("threshold", torch.zeros(len(views)))
+        self.register_buffer("maps", torch.zeros(0, width, width))
 
     def index(self, view: str | None) -> int:
         "A view's number. A model with one view reads every language as that one."
@@ -75,19 +78,25 @@ class Autoencoder(Layers):
         return self.views.index(view) if view in self.views else 0
 
     def normalized(self, x: Tensor, view: str | None = None) -> Tensor:
-        "`[..., width]` activations as the encoder sees them."
+        "`[..., width]` activations, padded, centred and scaled."
         i = self.index(view)
+        x = pad(x, (0, missing)) if (missing := self.mean.shape[1] - x.shape[-1]) else x
         return normalize(x, dim=-1) if self.unit_length else (x - self.mean[i]) * self.scale[i]
+
+    def mapped(self, x: Tensor, view: str | None = None) -> Tensor:
+        "`[..., width]` activations as the encoder sees them."
+        x = self.normalized(x, view)
+        return x @ self.maps[self.index(view)] if len(self.maps) else x
 
     def encode(self, x: Tensor, view: str | None = None) -> Tensor:
         "`[..., n_features]` codes of `[..., width]` activations."
-        z = self.activation(self.scores(self.normalized(x, view)))
+        z = self.activation(self.scores(self.mapped(x, view)))
         return z * (z.abs() > self.threshold[self.index(view)])
 
     def decode(self, z: Tensor, view: str | None = None) -> Tensor:
         "Activations of `view` from codes. With `unit_length` they have the view's mean length."
         i = self.index(view)
-        return self.finish(z @ self.decoder(i), i) / self.scale[i] + self.mean[i]
+        return (self.finish(z @ self.decoder(i), i) / self.scale[i] + self.mean[i])[..., : self.widths[i]]
 
     def reconstruct(self, z: Tensor, x: Tensor, view: str | None = None) -> Tensor:
         "What the codes `z` predict for `x`. With `unit_length` they do not hold its length, so that is taken from `x`."
@@ -103,4 +112,4 @@ class Autoencoder(Layers):
     def directions(self, view: str | None = None) -> Tensor:
         "`[n_features, width]`: what one unit of each feature adds to a view's activation."
         i = self.index(view)
-        return self.finish(self.decoder(i), i, bias=False) / self.scale[i]
+        return self.finish(self.decoder(i), i, bias=False)[:, : self.widths[i]] / self.scale[i]

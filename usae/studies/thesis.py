@@ -7,17 +7,16 @@ __all__ = ['XLMR', 'SMOL', 'GPT2', 'SHARES', 'SETUPS', 'Task', 'Setup', 'setup',
 
 # %% ../../nbs/studies/01_thesis.ipynb #168fb74b
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from ..activations.collect import collect
 from ..activations.views import Activations
-from ..exchange.train import config_for, train
 from ..exchange.trained import UniversalSAE
 from ..profiles import profile_name
-from .common import Texts, cached
+from .common import Texts, fit_seeds
 
 # %% ../../nbs/studies/01_thesis.ipynb #3642feb9
 XLMR, SMOL, GPT2 = "FacebookAI/xlm-roberta-base", "HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"
@@ -30,15 +29,15 @@ class Task(NamedTuple):
     model: str
     layer: int
     languages: tuple[str, str]
-    training: Texts
+    training: Texts | list[Texts]
     tuning: Texts
     test: Texts
 
     def collect(self, part: str, **options: Any) -> Any:
         "The activations of the `training`, `tuning` or `test` texts."
-        return collect(
-            getattr(self, part).load(*self.languages), self.model, options.pop("layer", self.layer), **options
-        )
+        parts = texts if isinstance(texts := getattr(self, part), list) else [texts]
+        corpus: Any = sum(each.load(*self.languages) for each in parts)
+        return collect(corpus, self.model, options.pop("layer", self.layer), **options)
 
 
 @dataclass(frozen=True)
@@ -71,15 +70,8 @@ class Setup:
         )
 
     def fit(self, acts: Activations, **settings: Any) -> list[UniversalSAE]:
-        "A model for each seed. Runs are cached, so notebooks share them and can be interrupted."
-        models = []
-        for seed in self.seeds:
-            config = config_for(acts, seed=seed, **settings)
-            with cached(
-                [acts.fingerprint, asdict(config)], f"an SAE for {', '.join(acts.views)}, {acts.source}"
-            ) as folder:
-                models.append(train(acts, out=folder / "run", seed=seed, **settings))
-        return models
+        "A model for each seed."
+        return fit_seeds(acts, self.seeds, **settings)
 
 # %% ../../nbs/studies/01_thesis.ipynb #db5df9fe
 _SAMPLE, _FLORES, _GDPR = Texts("sample"), Texts("flores"), Texts("gdpr")
@@ -95,7 +87,7 @@ _REFERENCE = Setup(
         "XLM-R, en–lv": Task(XLMR, 7, ("en", "lv"), _GDPR, _SAMPLE, _FLORES),
         "SmolLM2, en–es": Task(SMOL, 17, ("en", "es"), Texts("wmt_news", 4000), _SAMPLE, _FLORES),
     },
-    many=Texts("gdpr_24_languages", 360, longest=320),
+    many=Texts("gdpr", 360, longest=320),
     layers=[0, 4, 7, 9, 11],
     small={"n_features": 2048, "k": 32, "steps": 300},
 )

@@ -15,9 +15,11 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ...activations.collect import collect_points
+from ...activations.collect import collect_points, resolve
 from ...activations.hooks import Point
 from ...activations.models import LanguageModel
+from ...activations.origins import IMAGE as IMAGE_COLUMN
+from ...activations.origins import LABEL, View
 from ...activations.views import Activations
 from ...activations.vision import Vision
 from ..metrics import correlations, nearest_texts
@@ -198,11 +200,17 @@ def join_views(
         for view, each in prompted.items()
     }
     views[IMAGE] = torch.cat([_half_means(tokens[point].take([i]).read(), random) for i in training])
-    acts, settings = Activations.from_tensors(views), {"validation_share": 0} | settings
+    acts, settings = Activations.from_tensors(views), {"validation_share": 0, "maps": "shared", **settings}
     saes = {
         "USAE": train(acts, **settings),
         "USAE, shuffled pairs": train(acts, shuffle_pairs=True, **settings),
     }
+    readers = {
+        BASE_TEXT: View(base, point.layer, LABEL),
+        OTHER_TEXT: View(other, point.layer, LABEL),
+        IMAGE: View(other, point.layer, IMAGE_COLUMN),
+    }
+    saes["USAE"].set_origins(resolve(readers, [LABEL, IMAGE_COLUMN], other.module.device, pool="mean"))
     rows, labels = (
         Rows(tokens[point].means(), classes, split),
         {view: each[point].mean(1) for view, each in prompted.items()},
