@@ -30,10 +30,14 @@ const activation = (f, level) => Number((peaks[f] * level / 255).toPrecision(3))
 
 const has = (view, t) => view.firstWord[t + 1] > view.firstWord[t];
 
+// Among many views, some have no text with the concept and only faint firings on other words. So the strongest come first.
+const byStrength = (f) => (views.length > WIDE ? views.filter((view) => view.texts_fired[f]).sort((a, b) => b.top_levels[f] - a.top_levels[f]) : views);
+const telling = (f) => byStrength(f).filter((view) => views.length <= WIDE || view.top_levels[f] > 255 / 3);
+
 const features = range(ids.length).map((f) => ({
   f,
   id: ids[f],
-  words: [...new Set(views.map((view) => view.words[f][0]).filter(Boolean))].slice(0, 4),
+  words: [...new Set(telling(f).sort((a, b) => (b === views[0]) - (a === views[0])).map((view) => view.words[f][0]).filter(Boolean))].slice(0, 4),
   universality: Number(universality[f].toFixed(2)), // as it is shown, so that the filter agrees with the column
   frequency: sum(views.map((view) => view.texts_fired[f])) / sum(views.map((view) => view.size)),
   language: data.languages[f],
@@ -172,7 +176,7 @@ function featureColumn(view, f) {
 
 function featurePage(f) {
   const { id, words, universality, frequency, isRare } = features[f], size = nearest.length / ids.length;
-  const shown = views.filter((view) => views.length <= WIDE || view.texts_fired[f]), silent = views.filter((view) => !shown.includes(view));
+  const shown = byStrength(f), silent = views.filter((view) => !shown.includes(view));
   const shared = views.length > 1 ? `Universality ${universality.toFixed(2)}${isRare ? " (from under 10 texts)" : ""} · ` : "";
   const near = range(size).map((i) => {
     const other = features[nearest[f * size + i]];
@@ -181,7 +185,7 @@ function featurePage(f) {
   });
   return [
     make("div", {}, make("h2", {}, `#${id} `, isolated(words, " · ")), faint(`${shared}fires on ${percent(frequency)} of texts`)),
-    views.length > WIDE ? make("p", { className: "glossary" }, shown.map((view) => make("span", {}, make("span", { className: "faint" }, `${view.name} `), make("bdi", {}, view.words[f][0] ?? "")))) : "",
+    views.length > WIDE ? make("p", { className: "glossary" }, telling(f).map((view) => make("span", {}, make("span", { className: "faint" }, `${view.name} `), make("bdi", {}, view.words[f][0] ?? "")))) : "",
     make("div", { className: "columns" }, shown.map((view) => featureColumn(view, f))),
     silent.length ? faint(`It fires on no text in ${silent.map((view) => view.name).join(", ")}.`) : "",
     make("div", { className: "near" }, faint("Nearest, by decoder cosine:"), near),

@@ -11,8 +11,8 @@ from usae import Activations
 from usae.exchange.trained import untrained
 from usae.fast.general import choose_step
 from usae.sae.config import make_config
+from usae.sae.start import new_model
 from usae.sae.step import Step
-from usae.sae.training import new_model
 
 SMALL = {"n_features": 70, "k": 3, "k_aux": 5, "batch_size": 9, "steps": 12, "dead_after": 1, "precision": "fp32"}
 ALL_TERMS = {"noise": 0, "l1_weight": 0.03, "cosine_weight": 0.2, "aux_weight": 0.5, "partners": 0}

@@ -12,7 +12,7 @@ import torch
 from torch.testing import assert_close
 
 import usae
-from usae.activations import collect as collecting
+from usae.activations import passes as collecting
 from usae.analysis.metrics import overlaps, retrieval
 from usae.cli.main import main
 from usae.errors import InputError, Interrupted, StorageError

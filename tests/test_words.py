@@ -11,7 +11,7 @@ from torch.testing import assert_close
 from transformers import AutoTokenizer
 
 import usae
-from usae.activations.collect import embed
+from usae.activations.passes import embed
 from usae.activations.pooling import pool_batch
 from usae.activations.tokens import tokenize
 from usae.corpora.words import is_blank, word_bounds

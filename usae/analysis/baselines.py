@@ -188,9 +188,8 @@ def fit_baselines(sae: UniversalSAE, acts: Activations, which: str = "all", **op
     folder, saes = sae.folder / runs.BASELINES if sae.folder else None, {}
     for (name, changes), subfolder in zip(SAE_BASELINES.items(), runs.BASELINE_RUNS) if which == "all" else ():
         settings: dict[str, Any] = asdict(sae.config) | changes | {"pretrained": False}
-        settings |= (
-            {"decoder": "separate"} if len(sae.maps) and settings["focus"] else {}
-        )  # one decoder cannot serve two models
+        if len(sae.maps) and settings["focus"]:
+            settings["decoder"] = "separate"  # one decoder cannot serve two models
         settings["terms"] = sae.given.get("terms", ()) if settings["shuffle_pairs"] else ()  # a plain SAE stays plain
         settings["activation"] = _own(sae) or sae.config.activation
         saes[name] = train(own, out=folder and folder / subfolder, label=f"Training {name}", **options | settings)

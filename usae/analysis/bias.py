@@ -16,8 +16,9 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from ..activations.collect import collect, source_model
+from ..activations.collect import collect
 from ..activations.models import LanguageModel
+from ..activations.passes import source_model
 from ..activations.tokens import tokenize
 from ..activations.views import Activations
 from .evaluation import score_view, unseen_texts

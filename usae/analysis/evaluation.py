@@ -278,10 +278,10 @@ def check_compatible(sae: Dictionary, acts: Activations) -> None:
 
 def new_texts(sae: Dictionary, acts: Activations) -> tuple[np.ndarray, bool, list[str]]:
     "A mask of the texts that `sae` was not trained on, or of all if there are none; whether it is held out; and notes."
-    seen = sae.has_seen(acts)
-    if seen.all():
+    seen, filled = sae.has_seen(acts), np.any([acts.has(view) for view in acts.views], 0)
+    if seen[filled].all():
         return seen, False, ["The model was trained on all these texts, so the scores flatter it."]
-    return ~seen, True, [f"Left out {seen.sum():,} texts that the model was trained on."] if seen.any() else []
+    return filled & ~seen, True, [f"Left out {seen.sum():,} texts that the model was trained on."] if seen.any() else []
 
 
 def _repeats(acts: Activations) -> np.ndarray:

@@ -102,6 +102,7 @@ def _contents(
             features=numbers[codes.indices],
             values=(255 * codes.data / peaks[codes.indices]).round().clip(1).astype(int),
             spans=_utf16(acts.spans(view), texts or [], counts),
+            top_levels=(255 * codes.max(0).toarray()[live] / peaks[live]).round().astype(int),
             texts_fired=index.counts[view][live],
         )
         thumbnails = [_thumbnail(images[view][row]) for row in rows.tolist()] if view in images else None

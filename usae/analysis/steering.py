@@ -20,9 +20,10 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from ..activations.collect import source_model, views_for
+from ..activations.collect import views_for
 from ..activations.hooks import hooked
 from ..activations.models import LanguageModel
+from ..activations.passes import source_model
 from ..activations.pooling import sinks
 from ..activations.tokens import Tokens, frame
 from ..activations.views import Activations

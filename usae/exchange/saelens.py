@@ -16,7 +16,7 @@ from torch import Tensor, nn
 
 from ..activations.hooks import Point
 from ..activations.models import LanguageModel, identify, pick_precision
-from ..activations.views import Source
+from ..activations.origins import Source
 from ..errors import InputError, StorageError
 from ..files import writing
 from ..hardware import pick_device

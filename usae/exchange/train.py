@@ -20,8 +20,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ..activations.origins import Source
 from ..activations.stream import Stream
-from ..activations.views import Activations, Source
+from ..activations.views import Activations
 from ..display import note
 from ..distributed import barrier, join, locked_together, rank, world_size
 from ..errors import DivergedError, InputError, Interrupted
@@ -241,10 +242,8 @@ def train(
             "Make the model so far, and write it to the folder if there is one."
             nonlocal sae, seen
             if isinstance(batches := trainer.batches, Streamed):
-                seen, batches.ids = (
-                    torch.from_numpy(np.unique(np.concatenate([seen.numpy(), *batches.ids], dtype=seen.numpy().dtype))),
-                    [],
-                )
+                ids, batches.ids = np.concatenate([seen.numpy(), *batches.ids], dtype=seen.numpy().dtype), []
+                seen = torch.from_numpy(np.unique(ids))
             tensors = trainer.weights() | facts(acts, trainer.done, seen) | batches.state()
             tensors |= {"focus": trainer.focus} if trainer.focus is not None and trainer.focus.ndim == 2 else {}
             sae = UniversalSAE(acts.views, config, tensors, acts, data, own)

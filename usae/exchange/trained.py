@@ -230,7 +230,7 @@ def read_sae(folder: Path, activation: Callable | None = None) -> UniversalSAE:
 
 def load(folder: str | Path, activation: Callable | None = None) -> UniversalSAE:
     "Open a run folder, at its last checkpoint if it is unfinished, or with `atlas` the dictionary that ships with usae. A folder holds no code, so pass an `activation` of your own again."
-    if folder == "atlas" and not runs.is_started(Path(folder)):
+    if str(folder) == "atlas" and not runs.is_started(Path(folder)):
         return from_parts(*read_packed((files("usae.data") / ATLAS).read_bytes()))
     if not (sae := read_sae(Path(folder), activation)).is_finished:
         note(f"The run in {folder} stopped at step {int(sae.step):,} of {sae.config.steps:,}.")

@@ -49,7 +49,6 @@ class Labels:
 
     def __init__(self, lines: Mapping[str, list[str]]) -> None:
         self.lines = dict(lines)  # for each view and feature: words and their shares in per cent, with tabs between
-        self._words: dict[str, set[str]] = {}
         self.views = sorted(lines, key=lambda view: view != "en")
 
     def shares(self, feature: int, view: str) -> dict[str, float]:
@@ -64,9 +63,7 @@ class Labels:
 
     def vocabulary(self, view: str) -> set[str]:
         "All the words of a view's labels."
-        if view not in self._words:
-            self._words[view] = {word for line in self.lines[view] if line for word in line.split("\t")[::2]}
-        return self._words[view]
+        return {word for line in self.lines.get(view, ()) if line for word in line.split("\t")[::2]}
 
     def __len__(self) -> int:
         return len(self.lines[self.views[0]])
@@ -127,7 +124,7 @@ def survey(sae: Dictionary, acts: Activations, n_words: int, with_labels: bool =
             found[view], peaks[view] = strongest_words(stacked, _repeated_words(part, view)), stacked.max(0).toarray()
 
     def lines(view: str) -> list[str]:
-        is_strong = peaks[view] >= 0.35 * np.max(list(peaks.values()), 0)
+        is_strong = 2 * peaks[view] >= np.max(list(peaks.values()), 0)
         cells = ([f"{word}\t{round(100 * share)}" for word, share in own if share >= 0.05] for own in found[view])
         return ["\t".join(own) if strong else "" for own, strong in zip(cells, is_strong)]
 

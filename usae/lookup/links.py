@@ -31,9 +31,9 @@ class Voting:
     temperature: float = 0.09
     diagonal: float = 0.05  # the gain from a neighbouring pair in the same order
     crossed: float = 0.03  # in the opposite order
-    beside: float = 0.09  # that has one of the two words
+    beside: float = 0.05  # that has one of the two words
     distance: float = 0.18  # the loss between the start of one text and the end of the other
-    unlinked: float = 0.12  # the likeness below which a word would rather have no link
+    unlinked: float = 0.2  # the likeness below which a word would rather have no link
     needed: float = 0.4  # the mean of the two votes that makes a link
 
     def __call__(self, likeness: np.ndarray) -> list[tuple[int, int]]:

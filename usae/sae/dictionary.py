@@ -14,8 +14,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..activations.collect import embed, embed_images
 from ..activations.origins import IMAGE, HasOrigins
+from ..activations.passes import embed, embed_images
 from ..activations.store import Vectors
 from ..activations.views import Activations
 from ..corpora.images import Images

@@ -132,9 +132,8 @@ def word_means(sae: Autoencoder, mixture: Mixture, inputs: Inputs, spaces: list[
             for number, each in zip(numbers, x):
                 decoders[spaces[number]].index_add_(0, places, each)
         first += len(own)
-    jitter = (
-        0.1 * normalize(sae.W_enc) * (torch.arange(n_features) >= len(frequent))[:, None]
-    )  # two may have drawn one pair
+    is_spare = torch.arange(n_features) >= len(frequent)
+    jitter = 0.1 * normalize(sae.W_enc) * is_spare[:, None]  # two may have drawn one pair
     return normalize(encoder) + jitter, decoders
 
 # %% ../../nbs/sae/09_start.ipynb #d5506e41

@@ -50,5 +50,5 @@ CARD_LANGUAGES = ["en", "de", "es", "ru", "fi", "tr", "ja", "ar"]
 def draw_cards(sae: UniversalSAE) -> dict[int, dict[str, list[str]]]:
     "For 100 random features, their words in each of those languages that has any."
     labels: Any = sae.labels
-    features = np.random.default_rng(0).choice(sae.n_features, 100, replace=False).tolist()
+    features = np.random.default_rng(1).choice(sae.n_features, 100, replace=False).tolist()
     return {each: {view: words for view in CARD_LANGUAGES if (words := labels.words(each, view))} for each in features}
