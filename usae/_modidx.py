@@ -228,6 +228,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                          'usae/activations/store.py'),
                                         'usae.activations.store._Stacked.__init__': ( 'activations/store.html#_stacked.__init__',
                                                                                       'usae/activations/store.py'),
+                                        'usae.activations.store._Stacked.__len__': ( 'activations/store.html#_stacked.__len__',
+                                                                                     'usae/activations/store.py'),
                                         'usae.activations.store._layout': ('activations/store.html#_layout', 'usae/activations/store.py'),
                                         'usae.activations.store._map': ('activations/store.html#_map', 'usae/activations/store.py'),
                                         'usae.activations.store.as_array': ('activations/store.html#as_array', 'usae/activations/store.py'),

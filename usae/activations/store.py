@@ -42,6 +42,9 @@ class _Stacked:
         self.parts, self.firsts = parts, np.cumsum([0, *(len(part.data) for part in parts)])
         self.shape, self.dtype = (int(self.firsts[-1]), parts[0].width), parts[0].data.dtype
 
+    def __len__(self) -> int:
+        return self.shape[0]
+
     def __getitem__(self, rows: np.ndarray) -> np.ndarray:
         which = np.searchsorted(self.firsts, rows, "right") - 1
         if len(used := np.unique(which)) == 1:

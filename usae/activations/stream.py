@@ -47,7 +47,7 @@ def _from_iterable(source: Iterable[Any], name: str) -> tuple[Any, Any]:
 
 def _open(source: Any, asked: list[str], **options: Any) -> tuple[list[str], Texts]:
     "The names of the columns, and a function that reads their cells from the top."
-    from usae.corpora.languages import language_of
+    from usae.corpora.languages import matches
     from usae.corpora.load import numbered_rows, open_table
 
     libraries = [sys.modules[name] for name in ("pandas", "datasets") if name in sys.modules]
@@ -56,7 +56,7 @@ def _open(source: Any, asked: list[str], **options: Any) -> tuple[list[str], Tex
     )
     if is_table:
         is_lines = isinstance(source, str | Path) and str(source).lower().removesuffix(".gz").endswith(".txt")
-        table = top = open_table(source, asked or ["text"] * is_lines, **options)[0]
+        table = top = open_table(source, asked or ["text"] * is_lines, widen=False, **options)[0]
     elif isinstance(source, Iterable):
         table, top = _from_iterable(source, asked[0] if asked else "text")
     else:
@@ -66,8 +66,7 @@ def _open(source: Any, asked: list[str], **options: Any) -> tuple[list[str], Tex
     if not table.headers:
         raise InputError("The stream is empty: if it is a generator that was used before, make it again.")
     texts = [header for header in table.headers if header.strip().lower() == "text"]
-    is_named = any(language_of(header) and header.lower() != "id" for header in table.headers)
-    if texts and not is_named and len(asked) < 2 and not set(asked) & set(table.headers):
+    if texts and len(asked) < 2 and not any(matches(name, table.headers) for name in asked):
         columns = {asked[0] if asked else "text": table.headers.index(texts[0])}
     else:
         columns = top.choose(asked)
@@ -133,7 +132,7 @@ def stream(
     site: str = "resid",
     tokenizer: Any = None,
     views: Mapping[str, View] | None = None,
-    languages: str | Sequence[str] | None = None,  # the columns to read; by default the languages, or else `text`
+    languages: str | Sequence[str] | None = None,  # the columns to read; by default `text`, or else the languages
     buffer: int = 2**17,  # about how many tokens are shuffled together
     passes: int = 1,  # how often training goes through a buffer
     device: str = "auto",

@@ -163,9 +163,14 @@ def _gather(table: Grid, columns: dict[str, int], group: list[int], limit: int |
 
 
 def open_table(
-    source: Any, asked: Sequence[str], group: str | None = None, encoding: str = "utf-8", **options: Any
+    source: Any,
+    asked: Sequence[str],
+    group: str | None = None,
+    encoding: str = "utf-8",
+    widen: bool = True,
+    **options: Any,
 ) -> tuple[Grid, list[int]]:
-    "A source as a table with a column for each language, and the position of its groups if it has any."
+    "A source as a table with a column for each language, and the position of its groups if it has any. To `widen` a long table reads all of it."
     table = (
         _from_path(source, asked, encoding=encoding, **options)
         if _is_path(source)
@@ -174,7 +179,11 @@ def open_table(
     if not any(table.headers):
         raise InputError(f"{table.name} is empty: give a header and at least one row of text.")
     group = group or ("group" if matches("group", table.headers) else None)
-    if long_columns(table.headers) and not any(matches(name, table.headers) for name in asked if name != "id"):
+    if (
+        widen
+        and long_columns(table.headers)
+        and not any(matches(name, table.headers) for name in asked if name != "id")
+    ):
         table = _widened(table, group)
     return table, [table.find(group)] if group else []
 

@@ -139,9 +139,8 @@ class Mixture:
     def sample(self, vectors: int = 32768, seed: int = 0, **changes: Any) -> Draw:
         "One large draw, of at most about that many vectors, with any `changes` to the settings."
         rows = min(vectors // len(self.parts[0][0]), sum(map(len, self.links.values())))
-        return Mixture(self.acts, self.links, replace(self.config, batch_size=rows, seed=seed, **changes), self.words)[
-            0
-        ]
+        config = replace(self.config, batch_size=rows, seed=seed, **changes)
+        return Mixture(self.acts, self.links, config, self.words)[0]
 
     def state(self) -> dict[str, Tensor]:
         "What a checkpoint must hold for the draws to go on. These depend on the step alone."

@@ -103,32 +103,22 @@ def word_means(sae: Autoencoder, mixture: Mixture, inputs: Inputs, spaces: list[
     "For each feature, the sum of its word's focused unit vectors, and `[spaces, features, width]` sums of its vectors."
     acts, (n_features, width), counts = mixture.acts, sae.W_enc.shape, mixture.frequencies
     random, words = np.random.default_rng([mixture.config.seed, 4]), np.concatenate(list(mixture.words.values()))
-    frequent, feature_of = (
-        np.argsort(-counts, kind="stable")[: min(n_features, np.count_nonzero(counts))],
-        np.full(len(counts), -1),
-    )
+    frequent = np.argsort(-counts, kind="stable")[: min(n_features, np.count_nonzero(counts))]
+    feature_of = np.full(len(counts), -1)
     feature_of[frequent] = np.arange(len(frequent))
-    rows = np.flatnonzero(
-        (feature_of[words] >= 0) & (random.random(len(words)) * counts[words] < 200)
-    )  # so many are enough
+    is_drawn = random.random(len(words)) * counts[words] < 200  # so many pairs of a word are enough
+    rows = np.flatnonzero((feature_of[words] >= 0) & is_drawn)
     spare = random.choice(len(words), n_features - len(frequent), p=1 / counts[words] / np.count_nonzero(counts))
-    rows, features = (
-        np.concatenate([rows, spare]),
-        np.concatenate([feature_of[words[rows]], np.arange(len(frequent), n_features)]),
-    )
+    features = np.concatenate([feature_of[words[rows]], np.arange(len(frequent), n_features)])
+    rows = np.concatenate([rows, spare])
     encoder, decoders, first = torch.zeros(n_features, width), torch.zeros(max(spaces) + 1, n_features, width), 0
     for views, own in progress(mixture.links.items(), "Averaging words"):
-        chosen, numbers = (
-            np.flatnonzero((first <= rows) & (rows < first + len(own))),
-            [acts.views.index(view) for view in views],
-        )
+        chosen = np.flatnonzero((first <= rows) & (rows < first + len(own)))
+        numbers, stores = [acts.views.index(view) for view in views], [acts.vectors[view] for view in views]
         for part in np.split(chosen, range(4096, len(chosen), 4096)):
-            x = centred(
-                sae, Draw(read_rows([acts.vectors[view] for view in views], own[rows[part] - first], width), numbers)
-            )
-            encoder.index_add_(
-                0, places := torch.from_numpy(features[part]), normalize(inputs.focused(x, numbers), dim=2).sum(0)
-            )
+            x = centred(sae, Draw(read_rows(stores, own[rows[part] - first], width), numbers))
+            places = torch.from_numpy(features[part])
+            encoder.index_add_(0, places, normalize(inputs.focused(x, numbers), dim=2).sum(0))
             for number, each in zip(numbers, x):
                 decoders[spaces[number]].index_add_(0, places, each)
         first += len(own)

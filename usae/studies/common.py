@@ -65,9 +65,9 @@ def fit_seeds(acts: Activations, seeds: Sequence[int], **settings: Any) -> list[
 
 # %% ../../nbs/studies/00_common.ipynb #ed182ef5
 def scores(runs: Mapping[Any, list[UniversalSAE]], test: Activations) -> pd.DataFrame:
-    "What `evaluate` measures, and `errors` in per cent, with a row for each `run` and `seed`."
+    "What `evaluate` measures, and `errors` in per cent, with a row for each `run` and `seed`. Too few texts have no `concept`."
     rows = [
-        {"run": name, "seed": seed, **evaluate(sae, test, baselines="none").table.iloc[0]}
+        {"run": name, "seed": seed, "concept": np.nan, **evaluate(sae, test, baselines="none").table.iloc[0]}
         for name, saes in runs.items()
         for seed, sae in enumerate(saes)
     ]
