@@ -68,7 +68,13 @@ _QUICK = ConceptSetup(
     layers=[0, 1],
     atlas_test=Texts("sample", last=400),
     has_downloads=False,
-    size={"n_features": 256, "k": 8, "steps": 8, "batch_size": 64},
+    size={
+        "n_features": 256,
+        "k": 8,
+        "steps": 8,
+        "batch_size": 64,
+        "activation": "topk",
+    },  # no word is left without features
     short=8,
     seeds=(0, 1),
 )
