@@ -198,7 +198,7 @@ def test_a_stream_resumes_exactly_and_holds_two_buffers(sample, tiny_model, tmp_
         usae.train(flow(), out=tmp_path, callback=stop_after(35), **settings)
     n_read, alive = len(read), weakref.WeakSet()
     assert_close(usae.train(counted(flow()), out=tmp_path).state_dict(), whole.state_dict(), rtol=0, atol=0)
-    assert read[n_read - 1] == read[-1] and read[n_read // 2] not in read[n_read:]
+    assert read[n_read - 1] == read[-1] and len(read) - n_read < n_read - 20  # a buffer was skipped
     assert usae.train(flow(), out=tmp_path, steps=70).step == 70
 
 
