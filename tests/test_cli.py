@@ -99,8 +99,8 @@ def test_demo(monkeypatch, tmp_path, capsys):
 
     real = demo.training_arguments
 
-    def smaller(out):
-        args = real(out)
+    def smaller(*given):
+        args = real(*given)
         vars(args).update(limit=100, steps=20, n_features=256)
         return args
 

@@ -238,7 +238,7 @@ def test_disk_is_checked_first(tiny_model, straight, tmp_path, monkeypatch):
 
 KERNEL_HASH = """
 import zlib, numpy as np
-from usae.fast.kernels import update
+from usae.fast.sparse import update
 random = np.random.default_rng(0)
 table, mean, square, vectors = random.random((4, 64, 200), np.float32)
 rows, features = random.integers(0, 64, (2, 900))

@@ -18,6 +18,8 @@ LAYERS = [
     "files",
     "cache",
     "memory",
+    "threads",
+    "devices",
     "hardware",
     "distributed",
     "profiles",

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import torch
-import transformers as hf
+from tiny_models import WIDTH, save_gemma_and_paligemma
 from torch.testing import assert_close
 
 import usae
@@ -21,34 +21,7 @@ from usae.analysis.shift.likeness import IMAGE
 from usae.studies import claims
 from usae.studies.shift import SETUPS, Study
 
-WIDTH, N_FEATURES = 32, 64
-
-
-def save_models(root, tiny_model):
-    tokenizer = hf.AutoTokenizer.from_pretrained(tiny_model, add_bos_token=True, pad_token="<pad>", eos_token="<eos>")
-    tokenizer.save_pretrained(root / "gemma")
-    pictures = hf.SiglipImageProcessorPil(size={"height": 16, "width": 16}, image_seq_length=4)
-    (processor := hf.PaliGemmaProcessor(pictures, tokenizer)).save_pretrained(root / "pali")
-
-    torch.manual_seed(0)
-    sizes = {"hidden_size": WIDTH, "intermediate_size": 32, "num_attention_heads": 2, "initializer_range": 0.2}
-    text = sizes | {"num_hidden_layers": 2, "num_key_value_heads": 1, "head_dim": 16, "vocab_size": len(tokenizer)}
-    text |= {"pad_token_id": tokenizer.pad_token_id, "bos_token_id": tokenizer.bos_token_id}
-    gemma = hf.Gemma2ForCausalLM(hf.Gemma2Config(**text))
-    for name, weight in gemma.named_parameters():
-        if "layernorm" in name:
-            weight.data.normal_(std=0.3)
-    gemma.save_pretrained(root / "gemma")
-    tower = sizes | {"num_hidden_layers": 1, "image_size": 16, "patch_size": 8, "vision_use_head": False}
-    config = hf.PaliGemmaConfig(
-        text_config=text | {"model_type": "gemma2"},
-        vision_config=tower,
-        projection_dim=WIDTH,
-        image_token_index=processor.image_token_id,
-    )
-    pali = hf.PaliGemmaForConditionalGeneration(config)
-    pali.model.language_model.load_state_dict(gemma.model.state_dict())
-    pali.save_pretrained(root / "pali")
+N_FEATURES = 64
 
 
 def save_data(root):
@@ -79,7 +52,7 @@ def scope_codes(x, point):
 @pytest.fixture(scope="module")
 def study(tmp_path_factory, tiny_model):
     root = tmp_path_factory.mktemp("paper")
-    save_models(root, tiny_model)
+    save_gemma_and_paligemma(root, tiny_model)
     save_data(root)
 
     def download(repo_id, filename, subfolder, **_):

@@ -35,11 +35,13 @@ _HOMES = {
     "load_images": "corpora.images",
     "shared_features": "analysis.sharing",
     "sweep": "analysis.steering",
+    "set_device": "devices",
 }
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
     from .activations.origins import View as View
+    from .devices import set_device as set_device
     from .activations.stream import stream as stream
     from .corpora.images import load_images as load_images
     from .analysis.sharing import shared_features as shared_features

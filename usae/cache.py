@@ -27,6 +27,7 @@ from .files import digest, locked, writing
 _MODELS = ["torch", "transformers", "tokenizers", "icu4py"]
 _MAKERS = {  # for each kind of result, the files of this package and the libraries that decide it
     "corpora": (["corpora/sources.py", "corpora/github.py", "corpora/languages.py"], []),
+    "races": (["bench/course.py", "bench/peers.py"], [*_MODELS, "sae-lens", "eai-sparsify"]),
     "activations": (["activations/*.py", "corpora/words.py", "corpora/images.py"], _MODELS),
 } | dict.fromkeys(
     ["search", "studies", "suites", "thesis", "shift", "browsing", "reruns"], (["**/[!_]*.py"], _MODELS)

@@ -11,7 +11,7 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,7 @@ from filelock import FileLock, Timeout
 from .errors import LimitError, StorageError
 
 # %% ../nbs/02_files.ipynb #a6ff4253
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 def digest(value: Any) -> str:
@@ -102,13 +102,14 @@ def is_ours(path: Path) -> bool:
     return False
 
 
-def read_tensors(path: Path) -> dict[str, Any]:
-    "Read what `write_tensors` wrote."
-    from safetensors import SafetensorError
-    from safetensors.torch import load_file
+def read_tensors(path: Path, wanted: Callable[[str], bool] = bool, mapped: bool = False) -> dict[str, Any]:
+    "Read the `wanted` names of what `write_tensors` wrote. Windows cannot replace a file while tensors are `mapped` from it."
+    from safetensors import SafetensorError, safe_open
 
     try:
-        return load_file(path)
+        with safe_open(path, "pt") as file:
+            found = ((name, file.get_tensor(name)) for name in filter(wanted, file.keys()))
+            return {name: each if mapped else each.clone() for name, each in found}
     except (OSError, SafetensorError) as error:
         raise damaged(path, error) from error
 

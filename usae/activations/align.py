@@ -6,7 +6,8 @@
 __all__ = ['whitener', 'nearest', 'Aligner', 'by_characters']
 
 # %% ../../nbs/activations/07_align.ipynb #88ae0ad9
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -15,6 +16,7 @@ from torch.nn.functional import normalize
 
 from .sentences import passages, pieces
 from .store import Vectors
+from ..devices import pick_device
 from ..display import progress
 
 # %% ../../nbs/activations/07_align.ipynb #55dad9d4
@@ -34,6 +36,13 @@ def nearest(pivot: np.ndarray, other: np.ndarray, within: Iterable[tuple] = ()) 
     return forward, backward[forward] == np.arange(len(pivot))
 
 
+def _nearest_in_text(a: Tensor, b: Tensor, ours: Tensor, theirs: Tensor) -> tuple[np.ndarray, np.ndarray]:
+    "`nearest` for the words of several short texts at once, given the text of each word of `a` and of `b`."
+    scores = (a @ b.T).masked_fill_(ours[:, None] != theirs, -2)
+    forward, backward = (scores.max(axis).indices.cpu().numpy() for axis in (1, 0))
+    return forward, backward[forward] == np.arange(len(a))
+
+
 def _positions(vectors: Vectors) -> np.ndarray:
     "Where each text begins among `vectors.rows()`."
     return vectors.counts.cumsum() - vectors.counts
@@ -50,29 +59,46 @@ class Aligner:
                 samples.append(sample[:: max(1, len(views) // 2)] - self.means[name])
         self.matrix = whitener(torch.cat(samples))
 
-    def whitened(self, part: Vectors, view: str) -> list[np.ndarray]:
-        "The `[words, width]` unit vectors of each text."
-        x = normalize(part.read().sub_(self.means.get(view, 0)) @ self.matrix).numpy()
+    def whitened(self, part: Vectors, view: str, matrix: Tensor) -> Tensor:
+        "`[words, width]` unit vectors, on the device of the whitening `matrix`."
+        x = part.read().sub_(self.means.get(view, 0))
         x[part.is_outlier()] = 0
-        return np.split(x, part.counts.cumsum()[:-1])
+        x = x.to(matrix.device) @ matrix
+        return normalize(x, out=x)
+
+    def _blocks(self, parts: list[Vectors], x: list[Tensor], texts: list[list[str]]) -> Iterator[np.ndarray]:
+        "The pairs among the words of `parts`, for a few short texts or one long one at a time."
+        sizes, starts = (
+            np.maximum(parts[0].counts, parts[1].counts),
+            [np.append(0, each.counts.cumsum()) for each in parts],
+        )
+        owners, is_long = [torch.from_numpy(part.owners()).to(x[0].device) for part in parts], sizes > 100
+        is_first = np.diff(sizes.cumsum() // (128 if x[0].is_cpu else 4096), prepend=-1) > 0
+        cuts = np.flatnonzero(is_first | is_long | np.roll(is_long, 1)).tolist()
+        for first, end in zip(cuts, [*cuts[1:], len(sizes)]):
+            ours, theirs = (slice(each[first], each[end]) for each in starts)
+            if is_long[first]:
+                a, b = x[0][ours].cpu().numpy(), x[1][theirs].cpu().numpy()
+                sentences = (
+                    pieces(own[first], part.spans[part.take([first]).rows(), 0]) for own, part in zip(texts, parts)
+                )
+                partners, mutual = nearest(a, b, passages(a, b, *sentences))
+            else:
+                partners, mutual = _nearest_in_text(x[0][ours], x[1][theirs], owners[0][ours], owners[1][theirs])
+            yield np.stack([ours.start + mutual.nonzero()[0], theirs.start + partners[mutual]], 1)
 
     def __call__(self, names: Sequence[str], rows: np.ndarray, texts: Mapping[str, Sequence[str]]) -> np.ndarray:
         "`[pairs, 2]`: the positions of the paired words among those of two views, in the texts numbered `rows`."
-        firsts, found, done = [_positions(self.views[name]) for name in names], [np.empty((0, 2), int)], 0
+        placed = [replace(self.views[name], starts=_positions(self.views[name])) for name in names]
+        matrix, found, done = self.matrix.to(pick_device()), [np.empty((0, 2), int)], 0
         with progress(desc=f"Aligning {' and '.join(names)}", total=len(rows)) as bar:
             for chunk in self.views[names[0]].take(rows).chunks() if len(rows) else ():
                 own = rows[done : (done := done + len(chunk))]
                 parts = [self.views[name].take(own) for name in names]
-                for i, (row, a, b) in enumerate(zip(own.tolist(), *map(self.whitened, parts, names))):
-                    within: Iterable[tuple] = ()
-                    if max(len(a), len(b)) > 100:
-                        cuts = (
-                            pieces(texts[name][row] if name in texts else "", part.spans[part.take([i]).rows(), 0])
-                            for name, part in zip(names, parts)
-                        )
-                        within = passages(a, b, *cuts)
-                    partners, mutual = nearest(a, b, within)
-                    found.append(np.array([firsts[0][row] + mutual.nonzero()[0], firsts[1][row] + partners[mutual]]).T)
+                x = [self.whitened(part, name, matrix) for part, name in zip(parts, names)]
+                shown = [[texts[name][row] if name in texts else "" for row in own] for name in names]
+                pairs = np.concatenate(list(self._blocks(parts, x, shown)))
+                found.append(np.stack([view.take(own).rows()[each] for view, each in zip(placed, pairs.T)], 1))
                 bar.update(len(chunk))
         return np.concatenate(found)
 

@@ -17,7 +17,7 @@ import numpy as np
 import torch
 
 from .hooks import Point
-from .models import LanguageModel, identify, load_config, pick_precision
+from .models import LanguageModel, identify, language_tag, load_config, pick_precision
 from .origins import DEFAULT_MODEL, IMAGE, LABEL, HasOrigins, Origin, Source, View
 from .passes import Columns, embed_images, in_memory, native, note_long, source_model, through_cache
 from .pooling import POOLS
@@ -25,9 +25,9 @@ from .store import Vectors
 from .views import Activations
 from ..corpora.corpus import Corpus
 from ..corpora.images import Images
+from ..devices import pick_device
 from ..distributed import join
 from ..errors import InputError, check_choice
-from ..hardware import pick_device
 
 # %% ../../nbs/activations/12_collect.ipynb #7419722d
 def _language(name: str, view: View, languages: Sequence[str]) -> str:
@@ -83,7 +83,8 @@ def resolve(
         source = Source(
             model, revision, *Point.parse(layer, view.site), pool, format, 512 if length is None else length, long_texts
         )
-        origins[name] = Origin(source, language, given)
+        tag = language_tag(model, revision, given, language)
+        origins[name] = Origin(replace(source, language_tag=tag), language, given)
     return origins
 
 
@@ -209,9 +210,9 @@ def views_for(reader: HasOrigins, data: Corpus | Images) -> list[str]:
     return views
 
 
-def collect_like(data: Corpus | Images, reader: HasOrigins, device: str = "auto") -> Activations:
+def collect_like(data: Corpus | Images, reader: HasOrigins) -> Activations:
     "Collect `data` as an SAE's training texts were."
-    origins, place = {view: reader.origin(view) for view in views_for(reader, data)}, pick_device(device)
+    origins, place = {view: reader.origin(view) for view in views_for(reader, data)}, pick_device()
     for view, each in origins.items():
         source = replace(each.known(), precision=each.model.precision) if each.model else native(each.known(), place)
         origins[view] = replace(each, source=replace(source, revision=each.model.revision) if each.model else source)

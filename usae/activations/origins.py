@@ -43,6 +43,7 @@ class Source:
     max_length: int
     long_texts: str
     weights: str = "huggingface"  # as published; TransformerLens' weight processing would change the activations
+    language_tag: str = ""  # the token that tells a translation model which language it reads
 
     @property
     def point(self) -> Point:
@@ -102,11 +103,17 @@ class HasOrigins:
 
     def about_origins(self) -> dict[str, Any]:
         "`source` and `origins`, for a JSON file."
+
+        def about(source: Source | None) -> dict[str, Any] | None:
+            # An empty tag is left out, because stored runs know their data by a hash of this.
+            return source and {
+                name: value for name, value in asdict(source).items() if (name, value) != ("language_tag", "")
+            }
+
         origins = {
-            view: {"source": each.source and asdict(each.source), "language": each.language}
-            for view, each in self.origins.items()
+            view: {"source": about(each.source), "language": each.language} for view, each in self.origins.items()
         }
-        return {"source": self.source and asdict(self.source), "origins": origins}
+        return {"source": about(self.source), "origins": origins}
 
     def set_origins(self, origins: Mapping[str, Origin]) -> None:
         "Record an origin for each view."

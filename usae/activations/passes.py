@@ -23,15 +23,16 @@ from .origins import Source
 from .pooling import Pooled, run_pooled, units
 from .reuse import Shelf, text_keys
 from .store import StoreWriter, Vectors, check_room, filling
-from .tokens import Tokens, plan_batches, tokenize, window
+from .tokens import Tokens, batches_for, tokenize, window
 from .vision import Vision
 from ..cache import entry, label
 from ..corpora.corpus import checked_texts, is_there
 from ..corpora.images import Images
+from ..devices import pick_device
 from ..display import note, progress
 from ..distributed import barrier, gather_lists, rank, world_size
 from ..errors import InputError
-from ..hardware import pick_device, side_by_side
+from ..threads import side_by_side
 
 # %% ../../nbs/activations/11_passes.ipynb #6212e585
 def _prepare(
@@ -63,19 +64,17 @@ def _run(
     choose: Callable[[list[list[int]]], list[list[int]]] = list,
 ) -> Generator[tuple[list[int], dict[Point, Pooled]], None, None]:
     "Run the batches that `choose` picks from the plan. How each is run depends on the whole plan alone."
-    on_cpu = model.module.device.type == "cpu"
-    plan, points = plan_batches(tokens, 384 if on_cpu else 2048), [source.point for source in sources]
+    on_cpu, lengths = model.module.device.type == "cpu", [len(text.ids) for text in tokens]
+    plan, points = batches_for(model, lengths), [source.point for source in sources]
     batches = choose(plan)
-    sizes = [len(batch) * len(tokens[batch[0]].ids) for batch in batches]
+    sizes = [sum(lengths[i] for i in batch) for batch in batches]
 
     def run(batch: list[int]) -> dict[Point, Pooled]:
         with torch.inference_mode():
-            return run_pooled(model, [tokens[i] for i in batch], points, sources[0].pool, room)
+            return run_pooled(model, [tokens[i] for i in batch], points, sources[0].pool, room, sources[0].language_tag)
 
     # Long windows take much memory, and can make a model change its position tables during a pass.
-    keeps_all_busy = (
-        on_cpu and min(room, len(tokens[plan[-1][0]].ids)) <= 1024 and len(plan) >= 4 * torch.get_num_threads()
-    )
+    keeps_all_busy = on_cpu and min(room, max(lengths)) <= 1024 and len(plan) >= 4 * torch.get_num_threads()
     results = side_by_side(run, batches) if keeps_all_busy else (run(batch) for batch in batches)
     with closing(results), progress(desc=title, total=sum(sizes), unit=" tokens", unit_scale=True) as bar:
         for batch, size, pooled in zip(batches, sizes, results):

@@ -23,9 +23,10 @@ POOLS = ("word", "token", "mean", "last")
 
 
 def sinks(residual: Tensor, usual: float | None = None) -> Tensor:
-    "Which tokens of `[texts, tokens, width]` residuals are attention sinks. `usual` replaces each text's median norm."
+    "Which tokens of `[texts, tokens, width]` residuals are attention sinks. `usual` replaces the median norm of a very short text."
     norms = torch.linalg.vector_norm(residual, dim=-1, dtype=torch.float32)
-    return norms > 10 * (usual or norms.nanmedian(dim=-1, keepdim=True).values)
+    medians = norms.nanmedian(dim=-1, keepdim=True).values
+    return norms > 10 * (medians.where(norms.isfinite().sum(-1, keepdim=True) > 2, usual) if usual else medians)
 
 
 def _usual_norm(model: LanguageModel, layer: int, room: int) -> float:
@@ -57,7 +58,7 @@ def units(tokens: Tokens, pool: str, last: int = -1) -> np.ndarray:
 
 def pool_batch(activations: Tensor, is_sink: np.ndarray, batch: Sequence[Tokens], pool: str) -> Pooled:
     "Average `[texts, tokens, width]` activations within their units, in fp32."
-    found = [units(tokens, pool, -1 - row[::-1].argmin()) for tokens, row in zip(batch, is_sink)]
+    found = [units(tokens, pool, -1 - row[: len(tokens.ids)][::-1].argmin()) for tokens, row in zip(batch, is_sink)]
     counts, table = np.array([len(each) for each in found]), np.concatenate(found)
     low, high = (table[:, 2:] + np.repeat(np.arange(len(batch)) * is_sink.shape[1], counts)[:, None]).T
     unit = np.repeat(np.arange(len(table)), high - low)  # an entry for each token of each unit
@@ -77,13 +78,13 @@ def pool_batch(activations: Tensor, is_sink: np.ndarray, batch: Sequence[Tokens]
 
 
 def run_pooled(
-    model: LanguageModel, batch: Sequence[Tokens], points: Sequence[Point], pool: str, room: int
+    model: LanguageModel, batch: Sequence[Tokens], points: Sequence[Point], pool: str, room: int, language_tag: str = ""
 ) -> dict[Point, Pooled]:
     "One forward pass over a batch, pooled at each of `points`."
-    found = run_batch(model, batch, {*points, *(Point(point.layer) for point in points)}, room)
+    found = run_batch(model, batch, {*points, *(Point(point.layer) for point in points)}, room, language_tag)
     result = {}
     for point in points:
-        usual = _usual_norm(model, point.layer, room) if len(batch[0].ids) < 3 else None
+        usual = _usual_norm(model, point.layer, room) if min(len(text.ids) for text in batch) < 3 else None
         result[point] = pool_batch(found[point], sinks(found[Point(point.layer)], usual).cpu().numpy(), batch, pool)
         if not result[point].vectors.sum().isfinite():
             raise InputError(

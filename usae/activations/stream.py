@@ -19,10 +19,10 @@ from .collect import read_views, requested, resolve
 from .origins import View
 from .views import Activations
 from ..corpora.corpus import Corpus
+from ..devices import pick_device
 from ..display import progress
 from ..distributed import join
 from ..errors import InputError
-from ..hardware import pick_device
 
 # %% ../../nbs/activations/13_stream.ipynb #fc291618
 Texts = Callable[[], Iterator[list[str]]]

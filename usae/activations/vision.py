@@ -40,17 +40,19 @@ class Layout:
     before: list[int]
     after: list[int]
     image: slice  # where the image's tokens are
-    is_prefix: bool  # whether the model must be told that all this is its bidirectional prefix
+    types: tuple[int, int] | None  # the `token_type_ids` of text and of the image, if the model must be told them
 
     @classmethod
-    def of(cls, processor: Any, tokenizer: Any) -> "Layout":
+    def of(cls, processor: Any, model: LanguageModel) -> "Layout":
         "As `processor` lays it out, with a sink in front if it puts no BOS anywhere."
-        encoded = _encode(processor, [Image.new("RGB", (32, 32), "white")])
+        encoded, tokenizer = _encode(processor, [Image.new("RGB", (32, 32), "white")]), model.tokenizer
         ids, sink = encoded["input_ids"][0].tolist(), frame(tokenizer)[0]
+        marker, told = model.module.config.image_token_id, encoded.get("token_type_ids")
+        types = None if told is None else (int(told[0, -1]), int(told[0, ids.index(marker)]))
         ids = ids if set(sink) <= set(ids) else sink + ids
-        image = np.flatnonzero(np.array(ids) == processor.image_token_id)
+        image = np.flatnonzero(np.array(ids) == marker)
         word = ids.index(tokenizer("a", add_special_tokens=False)["input_ids"][0], image[-1])
-        return cls(ids[:word], ids[word + 1 :], slice(int(image[0]), int(image[-1]) + 1), "token_type_ids" in encoded)
+        return cls(ids[:word], ids[word + 1 :], slice(int(image[0]), int(image[-1]) + 1), types)
 
 # %% ../../nbs/activations/10_vision.ipynb #3256e315
 class Vision:
@@ -60,7 +62,7 @@ class Vision:
         if not hasattr(model.module.config, "vision_config"):
             raise InputError(f"{model.name} reads no images: use a vision-language model, or leave the images out.")
         self.model, self.images, self.processor = model, images, processor or self._load_processor(model)
-        self.layout = Layout.of(self.processor, model.tokenizer)
+        self.layout = Layout.of(self.processor, model)
         self.n_tokens = self.layout.image.stop - self.layout.image.start
 
     @staticmethod
@@ -122,7 +124,9 @@ class Vision:
         ids = torch.tensor([*layout.before, *label, *layout.after], device=module.device).expand(len(batch), -1)
         features = self.features.take(list(batch)).read().to(module.device, module.dtype)
         inputs: dict[str, Any] = {"mm_encoder_outputs": {"image": BaseModelOutputWithPooling(pooler_output=features)}}
-        inputs |= {"token_type_ids": torch.zeros_like(ids)} if layout.is_prefix else {}
+        if layout.types:
+            inputs["token_type_ids"] = torch.full_like(ids, layout.types[0])
+            inputs["token_type_ids"][:, layout.image] = layout.types[1]
         found = capture(self.model.module, points, lambda: module(input_ids=ids, use_cache=False, **inputs))
         words = slice(len(layout.before), len(layout.before) + len(label))
         return {point: torch.cat([x[:, layout.image], x[:, words]], 1) for point, x in found.items()}

@@ -13,6 +13,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from ..activations.hooks import causally
 from ..activations.models import LanguageModel
 from .steering import prompt_ids, splice
 from ..errors import InputError
@@ -39,7 +40,8 @@ def attribute(
 
     probe.edit = watch
     with probe.on(model) as model:
-        value = metric(model.module(input_ids=(ids := prompt_ids(model, text)), use_cache=False))
+        ids = prompt_ids(model, text)
+        value = metric(model.module(input_ids=ids, use_cache=False, **causally(model.module, ids)))
     if not found or not isinstance(value, Tensor) or value.numel() != 1 or not value.requires_grad:
         raise InputError(
             "Give a text that is not empty, and a metric that returns a tensor of one number from the output."

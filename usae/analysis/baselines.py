@@ -19,6 +19,7 @@ from torch.nn.functional import normalize, pad
 
 from ..activations.align import whitener
 from ..activations.views import Activations
+from ..devices import pick_device
 from ..display import progress
 from ..distributed import rank
 from ..errors import InputError
@@ -45,18 +46,17 @@ class Centres(Dictionary):
     "Codes by nearness to `[features, width]` centres, of vectors that went through `transform`. It has no decoder."
 
     def __init__(self, centres: Tensor, k: int, transform: Callable[[Tensor, str], Tensor], like: UniversalSAE) -> None:
-        self.centres, self.transform = normalize(centres).to(fast_float(centres.device)), transform
+        self.centres, self.transform = normalize(centres).to(device := pick_device(), fast_float(device)), transform
         (self.n_features, self.width), self.k, self.views = centres.shape, min(k, len(centres) - 1), like.views
         self.copy_origins(like)
 
     def encode_batches(self, batches: Iterator[Tensor], view: Any, n_rows: int) -> Iterator[Codes]:
         for x in batches:
-            scores = _cosines(self.transform(x, view), self.centres)
+            scores = _cosines(self.transform(x.to(self.centres.device), view), self.centres)
             features = largest(scores, self.k + 1).sort().values
             values, rows = scores.gather(1, features).float(), torch.arange(len(x)).repeat_interleave(self.k + 1)
-            codes = Codes(
-                rows, features.flatten(), (values - values.amin(1, keepdim=True)).flatten(), len(x), self.n_features
-            )
+            values = (values - values.amin(1, keepdim=True)).flatten()
+            codes = Codes(rows, features.flatten(), values, len(x), self.n_features).to(x.device)
             yield codes.where(codes.values > 0)
 
     def encode(self, x: Tensor, view: str | None = None) -> Tensor:
@@ -67,14 +67,15 @@ def k_means(draw: Callable[[int], Tensor], n_centres: int, rounds: int = 6) -> T
     "Unit-length centres. Each round moves them to the means of the `[rows, width]` unit vectors that `draw(round)` gives."
     random, x = torch.Generator().manual_seed(0), draw(0)
     centres = normalize(torch.randn(n_centres, x.shape[1], generator=random))
-    distinct = x[np.unique((x @ centres[0]).numpy().round(6), return_index=True)[1]]  # a rare word is drawn many times
-    centres[: len(distinct)] = distinct[torch.randperm(len(distinct), generator=random)[:n_centres]]
+    places = np.unique((x.cpu() @ centres[0]).numpy().round(6), return_index=True)[1]  # a rare word is drawn many times
+    centres = centres.to(x.device)
+    centres[: len(places)] = x[places][torch.randperm(len(places), generator=random)[:n_centres]]
     for number in progress(range(rounds), "k-means"):
         x, rounded = draw(number) if number else x, centres.to(fast_float(x.device))
         nearest = torch.cat([largest(_cosines(part, rounded), 1)[:, 0] for part in x.split(2048)])
         sums = torch.zeros_like(centres).index_add_(0, nearest, x)
         centres = torch.where(sums.any(1, keepdim=True), normalize(sums), centres)
-    return centres
+    return centres.cpu()
 
 # %% ../../nbs/analysis/02_baselines.ipynb #0907b82b
 _PLAIN = PLAIN | {"shuffle_pairs": False}
@@ -110,9 +111,10 @@ class Baselines:
         i, fitted = self.sae.views.index(view), self.fitted
         if name == "dense, raw":
             return x
-        x = pad(x, (0, self.sae.width - x.shape[1])) - fitted["mean"][i]
-        matrix = fitted.get({"dense, whitened": "whitener", "dense, focused": "focus"}.get(name, ""))
-        return x if matrix is None else x @ (matrix[i] if matrix.ndim == 3 else matrix)
+        x = pad(x, (0, self.sae.width - x.shape[1])) - fitted["mean"][i].to(x.device)
+        if (matrix := fitted.get({"dense, whitened": "whitener", "dense, focused": "focus"}.get(name, ""))) is None:
+            return x
+        return (x.to(device := pick_device()) @ (matrix[i] if matrix.ndim == 3 else matrix).to(device)).to(x.device)
 
     def focused(self, x: Tensor, view: str) -> Tensor:
         return self.transform("dense, focused", x, view)
@@ -162,17 +164,25 @@ def _fit(sae: UniversalSAE, acts: Activations, with_centres: bool) -> dict[str, 
         samples = (vectors.sample(16384) - mean for vectors, mean in zip(acts.vectors.values(), model.mean))
         found["whitener"] = torch.stack([whitener(each, ridge=0.1 + acts.width / len(each)) for each in samples])
 
+    device = pick_device()
+
     def pair_means(number: int) -> Tensor:
         rows = max(2 * config.n_features, min(8 * config.n_features, config.steps * config.batch_size // 6))
         draw = mixture.sample(rows * (len(acts.views) if mixture.is_whole else 2), seed=number)
-        return normalize(draw.lined_up(normalize(inputs.focused(centred(model, draw), draw.numbers), dim=2)).sum(0))
+        x, means = centred(model, draw), []
+        matrix = (found["focus"][draw.numbers] if found["focus"].ndim == 3 else found["focus"]).to(
+            device, fast_float(device)
+        )
+        for part in x.split(max(1, 2048 // len(x)), 1):  # a part stays in the cache
+            means.append(normalize(draw.lined_up(normalize((part.to(matrix) @ matrix).float(), dim=2)).sum(0)))
+        return torch.cat(means)
 
     if with_centres:
         found["k-means"] = k_means(pair_means, config.n_features)
     if with_centres and mixture.words:
         found["word means"] = word_means(model, mixture, inputs, [0] * len(acts.views))[0]
     for name, each in Baselines(sae, found, {}).dictionaries.items() if with_centres and len(sae.rarity) else ():
-        found[f"rarity of {name}"] = survey(each, acts, min(10_000, words_to_survey(config)), with_labels=False)[1]
+        found[f"rarity of {name}"] = survey(each, acts, words_to_survey(config), with_labels=False)[1]
     return found
 
 

@@ -26,6 +26,7 @@ from . import metrics
 from .baselines import Baselines, Centres, fit_baselines, own_baselines, saved_baselines
 from .concepts import ConceptTest
 from ..corpora.checks import untranslated
+from ..devices import pick_device, using
 from ..display import progress, verbatim
 from ..errors import InputError, StorageError, check_choice
 from ..exchange import runs
@@ -334,10 +335,16 @@ def evaluate(
     *,
     baselines: str = "fast",  # none, dense, fast (those that need no training) or all, which trains four more SAEs once
     train: Activations | None = None,  # what the baselines are fitted on, if `sae` was loaded without them
+    device: str = "auto",
 ) -> Report:
     "Score `sae` and its baselines on `test`."
     check_choice("baselines", baselines, ["fast", "all", "dense", "none"])
     check_compatible(sae, test)
+    with using(pick_device(device)):
+        return _report(sae, test, baselines, train)
+
+
+def _report(sae: Dictionary, test: Activations, baselines: str, train: Activations | None) -> Report:
     test, held_out, notes = unseen_texts(sae, test)
     if absent := [view for view in test.views if not test.has(view).any()]:
         notes.append(f"There is no test text in {', '.join(absent)}.")

@@ -50,10 +50,10 @@ def views_of(data: Corpus | Images | Activations, sae: Any = None) -> list[str]:
     )
 
 
-def prepare(sae: Any, data: Corpus | Images | Activations, device: str = "auto") -> tuple[Dictionary, Activations]:
+def prepare(sae: Any, data: Corpus | Images | Activations) -> tuple[Dictionary, Activations]:
     "`sae` ready for `data`, and `data` as the activations that it reads."
     sae = for_views(sae, views_of(data, sae))
-    acts = data if isinstance(data, Activations) else collect_like(data, sae, device)
+    acts = data if isinstance(data, Activations) else collect_like(data, sae)
     check_compatible(sae, acts)
     return sae, acts
 

@@ -21,6 +21,7 @@ from torch.nn.functional import embedding_bag, normalize
 
 from ..activations.store import Vectors
 from ..cache import cache_dir
+from ..devices import pick_device
 from ..display import progress
 from ..files import writing
 from ..sae.codes import Codes
@@ -110,15 +111,16 @@ def row_lengths(matrix: Any) -> Tensor:
 
 def _cosines(first: Any, second: Any) -> Iterator[tuple[int, Tensor]]:
     "For each few rows of `first`: the number of the first, and `[rows of second, those rows]` cosines."
-    lengths = row_lengths(first), row_lengths(second)
+    lengths, device = (row_lengths(first), row_lengths(second)), pick_device()
     if isinstance(first, Tensor):
-        yield 0, (second / lengths[1][:, None]) @ (first / lengths[0][:, None]).T
+        yield 0, (second / lengths[1][:, None]).to(device) @ (first / lengths[0][:, None]).to(device).T
         return
-    features, starts = torch.from_numpy(second.indices), torch.from_numpy(second.indptr[:-1])
-    values = torch.from_numpy(second.data / lengths[1].numpy().repeat(np.diff(second.indptr)))
-    for i in range(0, first.shape[0], 64):  # so few dense rows stay in the cache
-        queries = torch.from_numpy(first[i : i + 64].toarray("F")).T.div_(lengths[0][i : i + 64])
-        yield i, embedding_bag(features, queries, starts, mode="sum", per_sample_weights=values)
+    arrays = second.indices, second.indptr[:-1], second.data / lengths[1].numpy().repeat(np.diff(second.indptr))
+    features, starts, values = (torch.from_numpy(each).to(device) for each in arrays)
+    size = 64 if device.type == "cpu" else BLOCK  # on a CPU, so few dense rows stay in the cache
+    for i in range(0, first.shape[0], size):
+        queries = torch.from_numpy(first[i : i + size].toarray("F")).T.div_(lengths[0][i : i + size])
+        yield i, embedding_bag(features, queries.to(device), starts, mode="sum", per_sample_weights=values)
 
 
 def nearest_texts(a: ByText, b: ByText) -> tuple[Tensor, Tensor]:
@@ -130,10 +132,10 @@ def nearest_texts(a: ByText, b: ByText) -> tuple[Tensor, Tensor]:
 
     def improve(side: int, scores: Tensor, start: int, offset: int) -> None:
         # Finding where a maximum lies is slow, and after a few blocks few rows improve.
-        top = scores.amax(side)
+        top = scores.amax(side).cpu()
         better = (top > best[side][start : start + len(top)]).nonzero()[:, 0]
         best[side][start + better] = top[better]
-        found[side][start + better] = offset + (scores if side else scores.T)[better].argmax(1)
+        found[side][start + better] = offset + (scores if side else scores.T)[better].argmax(1).cpu()
 
     with progress(desc="Retrieving", total=sizes[0] * sizes[1], unit=" pairs", unit_scale=True) as bar:
         for i, j in product(range(0, sizes[0], size), range(0, sizes[1], size)):

@@ -17,18 +17,17 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pad_sequence
 
-from ..activations.hooks import Point, blocks, hooked
+from ..activations.hooks import Point, blocks, causally, hooked
 from ..activations.models import LanguageModel
 from ..activations.pooling import sinks
-from ..activations.tokens import frame, tokenize, window, windows
+from ..activations.tokens import frame, plan_batches, tokenize, window, windows
 from ..display import progress
 from ..errors import InputError
 
 # %% ../../nbs/analysis/13_patching.ipynb #7f801c35
 @torch.no_grad()
 def _logits(model: LanguageModel, ids: Tensor) -> Tensor:
-    suffix = {"token_type_ids": torch.ones_like(ids)} if model.module.config.model_type == "paligemma" else {}
-    return model.module(input_ids=ids, use_cache=False, **suffix).logits
+    return model.module(input_ids=ids, use_cache=False, **causally(model.module, ids)).logits
 
 
 def check_predicts(model: LanguageModel) -> None:
@@ -44,12 +43,8 @@ def loss_batches(model: LanguageModel, texts: Sequence[str], max_length: int = 5
     "The token ids of `texts`, in batches of about 384 tokens on a CPU and 1,024 elsewhere."
     room, size = window(model, max_length), 384 if model.module.device.type == "cpu" else 1024
     whole = (torch.from_numpy(text.ids).long() for text in tokenize(model.tokenizer, texts))
-    batches: list[list[Tensor]] = [[]]
-    for ids in sorted((text[start:end] for text in whole for start, end in windows(len(text), room)), key=len):
-        if batches[-1] and (len(batches[-1]) + 1) * len(ids) > size:
-            batches.append([])
-        batches[-1].append(ids)
-    return batches
+    pieces = [text[start:end] for text in whole for start, end in windows(len(text), room)]
+    return [[pieces[i] for i in batch] for batch in plan_batches(list(map(len, pieces)), size, padded=True)]
 
 
 @contextmanager

@@ -32,8 +32,8 @@ from ..display import printable, progress, short, verbatim
 from ..errors import InputError, check_choice
 from ..exchange.saelens import as_sae
 from ..files import digest, locked, read_tensors, write_tensors
-from ..hardware import side_by_side
 from ..sae.dictionary import Dictionary
+from ..threads import side_by_side
 
 # %% ../../nbs/analysis/08_search.ipynb #80a23bde
 SEGMENT = 2**16  # vectors
@@ -57,7 +57,9 @@ def _segments(sae: Dictionary, acts: Activations, view: str, folder: Path) -> li
                 write_tensors(
                     path, {name: torch.from_numpy(getattr(codes, name)) for name in ("data", "indices", "indptr")}
                 )
-            arrays = tuple(each.numpy() for each in itemgetter("data", "indices", "indptr")(read_tensors(path)))
+            arrays = tuple(
+                each.numpy() for each in itemgetter("data", "indices", "indptr")(read_tensors(path, mapped=True))
+            )
             segments.append(csc_array(arrays, shape=(len(chunk), sae.n_features)))
             first += len(chunk)
             bar.update(len(chunk))

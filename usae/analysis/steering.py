@@ -21,7 +21,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from ..activations.collect import views_for
-from ..activations.hooks import hooked
+from ..activations.hooks import causally, hooked
 from ..activations.models import LanguageModel
 from ..activations.passes import source_model
 from ..activations.pooling import sinks
@@ -210,7 +210,7 @@ class Intervention:
                     input_ids=ids.where(ids >= 0, blank),
                     attention_mask=(ids >= 0).long(),
                     max_new_tokens=max_new_tokens,
-                    **options,
+                    **causally(model.module, ids) | options,
                 )
             texts += model.tokenizer.batch_decode(found[:, ids.shape[1] :], skip_special_tokens=True)
         return texts[0] if is_one else texts

@@ -21,8 +21,9 @@ import torch
 
 from ..activations.views import Activations
 from .contenders import Contender, DenseTorch, Product, SaeLens, Shape, Sparsify, Usae
+from ..devices import pick_device
 from ..display import note, progress
-from ..hardware import fast_float, pick_device
+from ..hardware import fast_float
 from ..memory import check_memory, free_memory
 
 # %% ../../nbs/bench/01_timing.ipynb #039054f7

@@ -9,20 +9,17 @@ __all__ = ['add_atlas_options', 'run_atlas']
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from .options import add_device_options
-
 # %% ../../nbs/cli/06_atlas.ipynb #92b0df87
 def add_atlas_options(parser: ArgumentParser) -> None:
     "The options of `usae atlas`."
     parser.add_argument(
         "--out", type=Path, default=Path("runs/atlas"), metavar="DIR", help="the run folder (default: runs/atlas)"
     )
-    add_device_options(parser, backend=False)
 
 
 def run_atlas(args: Namespace) -> None:
     "Run `usae atlas`."
     from usae.studies.atlas import build_atlas
 
-    path = build_atlas(args.out, device=args.device)
+    path = build_atlas(args.out)
     print(f"Packed as {path} ({path.stat().st_size / 1e6:.1f} MB)")

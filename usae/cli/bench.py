@@ -9,8 +9,6 @@ __all__ = ['add_bench_options', 'run_bench']
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from .options import add_device_options
-
 # %% ../../nbs/cli/04_bench.ipynb #dbb33979
 def add_bench_options(parser: ArgumentParser) -> None:
     "The options of `usae bench`."
@@ -20,7 +18,6 @@ def add_bench_options(parser: ArgumentParser) -> None:
         default="headline",
         help="full takes minutes and 15 GB (default: headline)",
     )
-    add_device_options(parser)
     parser.add_argument(
         "--seconds", type=float, default=10, metavar="X", help="of timed steps at each shape (default: 10)"
     )
@@ -30,11 +27,11 @@ def add_bench_options(parser: ArgumentParser) -> None:
 def run_bench(args: Namespace) -> None:
     "Run `usae bench`."
     from usae.bench.timing import SUITES, machine, summarise, time_steps
+    from usae.devices import pick_device
     from usae.files import atomic
-    from usae.hardware import pick_device
 
-    print(machine(pick_device(args.device)), flush=True)
-    timings = time_steps(SUITES[args.suite], args.device, args.backend, args.seconds)
+    print(machine(pick_device()), flush=True)
+    timings = time_steps(SUITES[args.suite], backend=args.backend, budget=args.seconds)
     for title, value in [("Milliseconds a step", "ms"), ("Peak memory in GB", "peak_gb")]:
         print(f"\n{title}\n{summarise(timings, value).reset_index().to_string(index=False, na_rep='')}")
     if args.out:

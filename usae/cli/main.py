@@ -6,12 +6,16 @@
 __all__ = ['COMMANDS', 'main']
 
 # %% ../../nbs/cli/07_main.ipynb #7f6822ef
+import logging
 import sys
 from argparse import ArgumentParser
 from collections.abc import Callable, Sequence
 from importlib import import_module
+from io import TextIOWrapper
 
 from .. import __version__
+from .options import add_device_options
+from ..devices import using
 from ..errors import UsaeError
 
 # %% ../../nbs/cli/07_main.ipynb #de83c1d8
@@ -46,9 +50,16 @@ def main(argv: Sequence[str] | None = None) -> int:
         command = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
         if words[:1] == [name]:
             _function(name, f"add_{name}_options")(command)
+            if name != "cache":
+                add_device_options(command)
     args = parser.parse_args(words or ["--help"])
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # Windows would write a file or a pipe in a code page of few letters
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("usae").setLevel(logging.INFO)
     try:
-        _function(args.command, f"run_{args.command}")(args)
+        with using(**{name: value for name, value in vars(args).items() if name in ("device", "backend")}):
+            _function(args.command, f"run_{args.command}")(args)
     except UsaeError as error:
         print(f"usae: {' '.join(str(error).split())}", file=sys.stderr)
         return 1

@@ -52,12 +52,12 @@ def read_corpus(args: Namespace, languages: list[str] | None = None, optional: b
     return load_corpus(args.corpus, args.languages or languages, columns=columns, **options)
 
 # %% ../../nbs/cli/00_options.ipynb #328f0e0c
-def add_device_options(parser: ArgumentParser, backend: bool = True) -> None:
+def add_device_options(parser: ArgumentParser) -> None:
     "Where to run, and with which kernels."
-    parser.add_argument("--device", default="auto", help="such as cpu or cuda:1 (default: auto)")
-    if backend:
-        about = "autograd avoids the fused step, and torch the CPU kernels; triton has not been run on a GPU (default: auto)"
-        parser.add_argument("--backend", choices=["auto", "autograd", "torch", "triton"], default="auto", help=about)
+    about = "for all the work, such as cpu or cuda:1 (default: USAE_DEVICE, or else the GPU if there is one)"
+    parser.add_argument("--device", default="auto", help=about)
+    about = "autograd avoids the fused step, and torch all the CPU kernels; triton has not been run on a GPU (default: auto)"
+    parser.add_argument("--backend", choices=["auto", "autograd", "torch", "triton"], default="auto", help=about)
 
 # %% ../../nbs/cli/00_options.ipynb #a10e8a62
 _OPTIONS = [setting for setting in fields(TrainConfig) if setting.metadata["help"]]

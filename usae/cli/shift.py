@@ -11,7 +11,6 @@ from pathlib import Path
 
 from usae.cli.options import (
     add_corpus_options,
-    add_device_options,
     add_training_options,
     read_corpus,
     training_settings,
@@ -28,7 +27,7 @@ def add_shift_options(parser: ArgumentParser) -> None:
         "--saes",
         nargs="+",
         metavar="SOURCE",
-        help="SAELens releases or folders of SAEs (default: train them on four fifths of CORPUS)",
+        help="SAELens releases, as NAME or NAME:ID_PATTERN, or folders of SAEs (default: train them on four fifths of CORPUS)",
     )
     parser.add_argument("--layers", nargs="+", type=int, metavar="N", help="(default: every fifth)")
     parser.add_argument("--sites", nargs="+", choices=["resid", "mlp"], default=["resid"], help="(default: resid)")
@@ -48,7 +47,6 @@ def add_shift_options(parser: ArgumentParser) -> None:
         metavar="DIR",
         help="for the tables and figures (default: runs/shift)",
     )
-    add_device_options(parser, backend=False)
     add_training_options(parser)
 
 
@@ -61,7 +59,7 @@ def run_shift(args: Namespace) -> None:
     settings = {
         name: value for name, value in training_settings(args).items() if (name, value) != ("preset", "default")
     }
-    options = {name: getattr(args, name) for name in ("saes", "layers", "sites", "loss_texts", "device")}
+    options = {name: getattr(args, name) for name in ("saes", "layers", "sites", "loss_texts")}
     with locked(args.out):
         if shift.Tables.is_saved(args.out):
             raise StorageError(

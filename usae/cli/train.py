@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Any
 
 from usae.cli.options import (
     add_corpus_options,
-    add_device_options,
     add_training_options,
     read_corpus,
     training_settings,
@@ -55,7 +54,6 @@ def add_train_options(parser: ArgumentParser) -> None:
         "--checkpoint-seconds", type=float, default=60, metavar="X", help="between checkpoints (default: 60)"
     )
     parser.add_argument("--init", type=Path, metavar="DIR", help="start from the model in this run folder")
-    add_device_options(parser)
     group = parser.add_argument_group("activations")
     group.add_argument("--model", help="a Hugging Face model or a folder (default: FacebookAI/xlm-roberta-base)")
     group.add_argument(
@@ -155,9 +153,9 @@ def _streamed(args: Namespace, languages: list[str] | None, **collecting: Any) -
 def _check_early(args: Namespace, out: Path, views: list[str], models: list[Any], settings: dict[str, Any]) -> None:
     "Refuse what is known to fail before anything is collected. `train` checks the rest."
     from usae.activations.collect import model_width
+    from usae.devices import pick_device
     from usae.exchange import runs
     from usae.exchange.train import check_run
-    from usae.hardware import pick_device
     from usae.sae.config import make_config, named_settings
 
     config = make_config(width := max(map(model_width, models)), len(views), **settings)
@@ -167,7 +165,7 @@ def _check_early(args: Namespace, out: Path, views: list[str], models: list[Any]
         runs.refuse_other_run(out, {"views": views, "config": {name: asdict(config)[name] for name in named}})
     else:
         runs.check_own(out)
-        check_run(config, width, views, pick_device(args.device), out, args.backend)
+        check_run(config, width, views, pick_device(), out, args.backend)
 
 
 def train_and_report(args: Namespace) -> "tuple[UniversalSAE, Activations] | None":
@@ -183,15 +181,13 @@ def train_and_report(args: Namespace) -> "tuple[UniversalSAE, Activations] | Non
 
     import usae
     from usae.activations.views import check_splittable
+    from usae.devices import pick_device
     from usae.distributed import join, leave
     from usae.exchange import runs
-    from usae.hardware import pick_device
 
     out = args.out or Path("runs") / Path(corpus.name if corpus else args.corpus.replace(":", "/")).name.split(".")[0]
-    join(pick_device(args.device))
-    collecting = _collecting(args, out if runs.is_started(out) and not args.overwrite else args.init) | {
-        "device": args.device
-    }
+    join(pick_device())
+    collecting = _collecting(args, out if runs.is_started(out) and not args.overwrite else args.init)
     if views := collecting.get("views"):
         collecting["views"] = {name: usae.View(**each) for name, each in views.items()}
     if corpus:
@@ -202,14 +198,14 @@ def train_and_report(args: Namespace) -> "tuple[UniversalSAE, Activations] | Non
         data, test = acts.split(args.test_share)
     else:
         test = (data := _streamed(args, languages, **collecting)).test
-    running = {name: getattr(args, name) for name in ("init", "overwrite", "checkpoint_seconds", "device", "backend")}
+    running = {name: getattr(args, name) for name in ("init", "overwrite", "checkpoint_seconds", "backend")}
     sae = usae.train(data, out=out, **running, **settings)
     if corpus and sae.trained_on is not data:  # a run of format version 1 keeps its own split
         test = acts.take(~sae.has_seen(acts))
     if corpus and args.baselines == "all" and len(sae.views) > 1:  # all the processes train the baselines
         from usae.analysis.baselines import fit_baselines
 
-        sae.baselines = fit_baselines(sae, data, device=args.device, backend=args.backend)
+        sae.baselines = fit_baselines(sae, data, backend=args.backend)
     if leave() > 0:
         return None
     _report(sae, test, out, args.baselines)
@@ -248,16 +244,18 @@ def add_demo_options(parser: ArgumentParser) -> None:
     )
 
 
-def training_arguments(out: Path) -> Namespace:
+def training_arguments(out: Path, backend: str) -> Namespace:
     "The `usae train` command that the demo is."
     add_train_options(parser := ArgumentParser())
-    return parser.parse_args(["sample", "--languages", "en", "es", "lv", "--steps", "600", f"--out={out}"])
+    return parser.parse_args(
+        ["sample", "--languages", "en", "es", "lv", "--steps", "600", f"--out={out}"], Namespace(backend=backend)
+    )
 
 
 def run_demo(args: Namespace) -> None:
     "Run `usae demo`."
     print("Training on 1,000 model-written sentences in English, Spanish and Latvian.", flush=True)
-    if not (result := train_and_report(training_arguments(args.out))):
+    if not (result := train_and_report(training_arguments(args.out, args.backend))):
         return
 
     from usae.analysis.neighbours import neighbours

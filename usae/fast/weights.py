@@ -92,6 +92,10 @@ class Matrix(Weights):
         places = (places + torch.arange(len(groups), device=x.device)[:, None] * groups.shape[1]).flatten()
         return Codes(places // n_features, places % n_features, values, len(x), n_features)
 
+    def decode(self, codes: Codes) -> Tensor:
+        "`codes @ values`."
+        return codes @ self.values
+
     def update(self, codes: Codes, vectors: Tensor, lr: float, step: int) -> Tensor:
         "An Adam step on the gradient `codes.T @ vectors`. A decoder returns the gradient of `codes.values`."
         values = codes.values.detach()

@@ -33,6 +33,8 @@ class Codes:
     @classmethod
     def stack(cls, parts: Sequence["Codes"]) -> "Codes":
         "The rows of `parts`, one below another."
+        if len(parts) == 1:
+            return parts[0]
         rows, n_rows = [], 0
         for part in parts:
             rows.append(part.rows + n_rows)

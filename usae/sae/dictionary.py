@@ -74,11 +74,15 @@ class Dictionary(HasOrigins):
             raise InputError("The activations hold NaN or infinite values: remove or repair those rows.")
         return x
 
+    def sparse_code(self, x: Tensor, view: str | None) -> Codes:
+        "The codes of one batch. A dictionary on a GPU overrides this, so that only the entries have to come back."
+        return Codes.from_dense(self.encode(x, view).float())
+
     def encode_batches(self, batches: Iterator[Tensor], view: str | None, n_rows: int) -> Iterator[Codes]:
         "The codes of each of `batches`, which have `n_rows` in all, without gradients."
         for x in batches:
             with torch.no_grad():
-                codes = Codes.from_dense(self.encode(x, view).float())
+                codes = self.sparse_code(x, view)
             yield codes
 
     def encode_sparse(self, x: Tensor, view: str | None = None) -> Codes:

@@ -43,17 +43,17 @@ def sharpened(
     focus: Tensor, draw: Callable[[int], tuple[Tensor, Tensor]], steps: int, dtype: torch.dtype = torch.float32
 ) -> Tensor:
     "`focus`, tuned on `[2, words, width]` centred vectors and their `[2, words]` texts, from `draw(step)`. The last text is padding."
-    turn = torch.eye(len(focus), requires_grad=True)
+    turn = torch.eye(len(focus), device=focus.device).requires_grad_()
     optimizer = torch.optim.Adam([turn], fused=True)
     for step in progress(range(steps), "Sharpening the focus"):
-        x, texts = draw(step)
+        x, texts = (each.to(focus.device) for each in draw(step))
         with torch.enable_grad():
             words = normalize((x.to(dtype) @ focus.to(dtype) @ turn.to(dtype)).float(), dim=2)
             first, second = (
-                normalize(torch.zeros(int(texts.max()) + 1, len(focus)).index_add(0, *each)[:-1])
+                normalize(focus.new_zeros(int(texts.max()) + 1, len(focus)).index_add(0, *each)[:-1])
                 for each in zip(texts, words)
             )
-            logits, right = 20 * first @ second.T, torch.arange(len(first))
+            logits, right = 20 * first @ second.T, torch.arange(len(first), device=focus.device)
             (cross_entropy(logits, right) + cross_entropy(logits.T, right)).backward()
         optimizer.param_groups[0]["lr"] = 1e-3 * min(1, 2 * (1 - step / steps))
         optimizer.step()

@@ -15,6 +15,7 @@ from torch import Tensor
 from torch.nn.functional import normalize, pad
 
 from ..activations.views import Activations
+from ..devices import pick_device
 from ..display import progress
 from ..errors import InputError
 from ..hardware import fast_float
@@ -36,10 +37,10 @@ def statistics(acts: Activations, how: str, width: int = 0) -> tuple[Tensor, Ten
             raise InputError(f"These rows have no text in {view!r}: leave that view out, or use more rows.")
         if not len(sample := vectors.sample(16384)):
             raise InputError("Every vector of a view is an attention sink: use longer texts, or an earlier layer.")
-        sample = sample.double()
-        means.append(pad(mean := sample.mean(0), (0, max(width, acts.width) - vectors.width)))
-        variances.append((sample - mean).square().sum(1).mean())
-        lengths.append(sample.norm(dim=1).mean())
+        mean = sum(part.double().sum(0) for part in sample.split(256)) / len(sample)  # a part stays in the cache
+        means.append(pad(mean, (0, max(width, acts.width) - vectors.width)))  # type: ignore[arg-type]
+        lengths.append(sample.norm(dim=1).double().mean())
+        variances.append(sample.sub_(mean.float()).norm(dim=1).double().square().mean())
     mean, variance = torch.stack(means), torch.stack(variances)
     if how == "unit":
         mean, variance = 0 * mean, torch.stack(lengths).square()
@@ -94,8 +95,9 @@ def sharpen(sae: Autoencoder, mixture: Mixture, focus: Tensor, x: Tensor) -> Ten
         texts = mixture.whole_texts(2**32 + step, 2048)
         return centred(sae, texts), texts.texts
 
-    dtype = torch.float32 if mixture.config.precision == "fp32" else fast_float(focus.device)
-    focus = sharpened(focus, draw, mixture.config.sharpen, dtype)
+    device = pick_device()
+    dtype = torch.float32 if mixture.config.precision == "fp32" else fast_float(device)
+    focus = sharpened(focus.to(device), draw, mixture.config.sharpen, dtype).cpu()
     return focus / (x @ focus).square().sum(-1).mean().sqrt()
 
 # %% ../../nbs/sae/09_start.ipynb #a6345b55

@@ -103,6 +103,8 @@ class Inputs:
 class Step:
     "`step(raw, number)` trains `sae` in place on one batch, and returns each term's value."
 
+    divided: tuple[str, ...] = ()  # how the names begin of the `tensors` of which each process has only a share
+
     def __init__(
         self,
         sae: Autoencoder,

@@ -184,7 +184,7 @@ class Trainer:
     def run(
         self,
         callback: Callable | None = None,
-        save: Callable[[], Any] = lambda: None,
+        save: Callable[[bool], Any] = lambda is_last: None,
         seconds: float = 60,
         label: str = "Training",
     ) -> bool:
@@ -193,7 +193,7 @@ class Trainer:
         stop = False
         patience = 1 if device.type == "cpu" else 25  # reading a value makes a GPU wait
         with (
-            progress(desc=label, total=self.config.steps, initial=self.done, unit=" steps") as bar,
+            progress(desc=f"{label} on {device}", total=self.config.steps, initial=self.done, unit=" steps") as bar,
             _deferred_interrupt() as flag,
         ):
             while self.done < self.config.steps:
@@ -215,9 +215,9 @@ class Trainer:
                 if stop:
                     break
                 if due and self.done < self.config.steps:
-                    save()
+                    save(False)
                     saved = time.monotonic()
-            save()
+            save(True)
         return not stop and not flag.is_set()
 
     def check(self, is_finite: Any) -> None:
@@ -225,18 +225,31 @@ class Trainer:
             raise DivergedError(f"The loss or the weights turned NaN or infinite by step {self.done}: lower lr.")
 
     def weights(self) -> dict[str, Tensor]:
-        "The model so far, ready for inference: with the focus folded into its encoder or kept as its maps, and its thresholds set."
+        "The model so far, ready for inference."
+        values = self.step.state(".values")
+        found = {name: values[f"{name}.values"].view(each.shape) for name, each in self.step.sae.named_parameters()}
+        self.check(sum(each.sum() for each in found.values()).isfinite())  # type: ignore[union-attr]
+        return found | self._for_inference(found["W_enc"])
+
+    def checkpoint(self) -> dict[str, Tensor]:
+        "This process's share of all that a run needs to go on, and to be read as it is."
+        state = self.step.tensors()
+        sums = [each.sum() for name, each in state.items() if name.endswith(".values") and each.is_floating_point()]
+        self.check(total(torch.stack(sums).sum()).isfinite())
+        found = self._for_inference(state["W_enc.values"].flatten(0, -2))
+        found = {name: each for name, each in found.items() if name == "W_enc" or f"{name}.values" not in state}
+        return found | {name: each.cpu() for name, each in state.items()} | {"start": torch.tensor(self.step.start)}
+
+    def _for_inference(self, W_enc: Tensor) -> dict[str, Tensor]:
+        "The encoder with the focus folded into it or kept as its maps, the thresholds, and the means and scales."
         sae, focus = self.step.sae, self.step.inputs.focus
         found = {
             name: each.cpu() for name, each in sae.state_dict().items() if name not in dict(sae.named_parameters())
         }
-        values = self.step.state(".values")
-        found |= {name: values[f"{name}.values"].view(each.shape) for name, each in sae.named_parameters()}
-        self.check(sum(each.sum() for each in found.values()).isfinite())  # type: ignore[union-attr]
-        if focus is not None and focus.ndim == 3:
+        is_one = focus is not None and focus.ndim == 2
+        found["W_enc"] = (W_enc @ focus.to(W_enc).T if is_one else W_enc.clone()).cpu()  # type: ignore[union-attr]
+        if focus is not None and not is_one:
             found["maps"] = focus.cpu()
-        elif focus is not None:
-            found["W_enc"] = found["W_enc"] @ focus.float().cpu().T
         if self.config.activation == "batch_topk":
             samples = ((view, each.sample(4096).to(sae.mean.device)) for view, each in self.acts.vectors.items())
             found["threshold"] = torch.tensor(
@@ -264,5 +277,5 @@ def training_bytes(
     if not (fused and config.is_top):  # autograd holds dense codes and gradients
         return 7 * weights + batch + 4 * (4 + decodes) * vectors * config.n_features / processes
     if device == "cpu":
-        return (3 * weights + 2.5 * encoder) / processes + batch + (4 * weights if processes > 1 else 0)
+        return (3 * weights + 2.5 * encoder) / processes + batch + (2 * weights if processes > 1 else 0)
     return (4 * weights + 6 * vectors * config.n_features) / processes + batch

@@ -35,10 +35,10 @@ def atlas_corpus() -> Corpus:
     )
 
 
-def build_atlas(folder: Path, corpus: Corpus | None = None, device: str = "auto", **changes: Any) -> Path:
+def build_atlas(folder: Path, corpus: Corpus | None = None, **changes: Any) -> Path:
     "Train in `folder`, and return the packed file there."
-    acts = collect(corpus or atlas_corpus(), MODEL, LAYER, device=device)
-    sae = train(acts, out=folder, device=device, **SETTINGS | changes)
+    acts = collect(corpus or atlas_corpus(), MODEL, LAYER)
+    sae = train(acts, out=folder, **SETTINGS | changes)
     sae.labels = survey(sae, acts, n_words=10**7)[0]  # from every text, so that rare words have labels too
     write_packed(folder / ATLAS, sae.about(labels=True), sae.records, sae.state_dict())
     return folder / ATLAS

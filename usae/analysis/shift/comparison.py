@@ -25,6 +25,7 @@ from .tables import Tables
 from .texts import compare_losses, compare_texts
 from ...corpora.corpus import Corpus
 from ...corpora.images import Images
+from ...devices import using
 from ...display import note
 from ...errors import InputError
 
@@ -89,7 +90,8 @@ def compare(
 
     if saes is None:
         training, test = _apart(test, corpus.groups)
-        saes = train_suite(first, training, points, **settings)
+        with using(first.module.device if device == "auto" else device):
+            saes = train_suite(first, training, points, **settings)
     elif not isinstance(saes, Mapping):
         saes = load_suite([saes] if isinstance(saes, str | Path) else saes, points)
     tables = compare_texts(first, second, saes, test)

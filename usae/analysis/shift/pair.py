@@ -83,10 +83,12 @@ def paired_activations(
     if n_long := sum(len(text.ids) > room for text in tokens):
         note(f"{n_long:,} texts are longer than {room} tokens, and were read in chunks.")
     wanted = {*points, *(Point(point.layer) for point in points)}
-    for batch in progress(plan_batches(pieces), "Comparing"):
+    plan = plan_batches([len(each.ids) for each in pieces], 2048, padded=base.module.device.type != "cpu")
+    for batch in progress(plan, "Comparing"):
         first, second = (run_batch(model, [pieces[i] for i in batch], wanted, room) for model in (base, other))
         numbers = torch.tensor([owners[i] for i in batch], device=base.module.device)
         for point in points:
             keep = ~(sinks(first[Point(point.layer)]) | sinks(second[Point(point.layer)]))
+            keep &= ~first[point][..., 0].isnan()  # padding
             keep[:, :skip] = False
             yield point, numbers[keep.nonzero()[:, 0]], conditions(first[point][keep], second[point][keep])

@@ -7,7 +7,6 @@ __all__ = ['compare_texts', 'compare_losses']
 
 # %% ../../../nbs/analysis/shift/04_texts.ipynb #d90c814e
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ...activations.hooks import Point, capture, text_stack
+from ...activations.hooks import Point, read_text
 from ...activations.models import LanguageModel
 from ...activations.tokens import frame
 from ..metrics import Unexplained
@@ -78,8 +77,7 @@ class _Fidelity:
 def _bos(model: LanguageModel, points: Sequence[Point]) -> dict[Point, Tensor]:
     "In a causal model BOS has the same activations before every text."
     ids = torch.tensor([frame(model.tokenizer)[0][:1]], device=model.module.device)
-    found = capture(model.module, points, partial(text_stack(model.module), input_ids=ids, use_cache=False))
-    return {point: x.reshape(1, -1) for point, x in found.items()}
+    return {point: x.reshape(1, -1) for point, x in read_text(model.module, points, ids).items()}
 
 
 @torch.no_grad()
