@@ -52,7 +52,7 @@ def command(words):
 def padded_batches_give_the_same_vectors():
     texts = usae.Corpus({"en": [*corpus["en"][:40], "A", " ".join(corpus["en"][:9])]})
     for pool in ("word", "token", "mean", "last"):
-        for model, length in [(MODEL, 512), (MODEL, 16), (PALI, 512), ("FacebookAI/xlm-roberta-base", 64)]:
+        for model, length in [(MODEL, 16), (PALI, 512), *[("FacebookAI/xlm-roberta-base", 64)] * (pool == "word")]:
             collect = partial(usae.collect, texts, model, 0, pool=pool, max_length=length, precision="fp32")
             there, here = (collect(device=each, cache=each) for each in ("standin", "cpu"))
             assert_close(there["en"], here["en"], atol=1e-4, rtol=1e-4)

@@ -9,10 +9,12 @@ import sys
 import job
 import pytest
 import torch
+from safetensors.torch import load_file
 from torch.testing import assert_close
 
 import usae
 
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="torchrun is for Linux and macOS")
 EVERY_TERM = {"precision": "fp32", "cosine_weight": 0.1, "l1_weight": 0.01, "steps": 20}
 CASES = {
     "fast": EVERY_TERM,
@@ -37,7 +39,7 @@ def folder(tiny_model, tmp_path_factory):
         )
     assert not usae.load(folder / "taken over" / "run").is_finished
     jobs = [(name, settings, 0) for name, settings in CASES.items()] + [
-        ("stopped", EVERY_TERM, 8),
+        ("stopped", EVERY_TERM | {"checkpoint_seconds": 0}, 8),
         ("taken over", EVERY_TERM, 0),
     ]
     launch = [
@@ -85,5 +87,8 @@ def test_training_is_the_same(case, folder, tiny_model, tmp_path):
 def test_a_checkpoint_resumes_under_another_process_count(folder, tiny_model, tmp_path):
     alone = job.run(tiny_model, tmp_path, **EVERY_TERM)
     assert not usae.load(folder / "stopped" / "run").is_finished
+    (shard,) = (folder / "stopped" / "run").glob("checkpoint-*")  # those of earlier steps are gone
+    assert load_file(shard)["W_dec.mean"].shape == (3, 51, 32)  # the second process's half of 101 features
     assert_same(job.run(tiny_model, folder / "stopped", **EVERY_TERM), alone)
     assert_same(usae.load(folder / "taken over" / "run"), alone)
+    assert not list(folder.rglob("checkpoint*"))

@@ -3,7 +3,6 @@
 import multiprocessing
 import os
 import random
-import resource
 import shutil
 import signal
 import subprocess
@@ -22,6 +21,8 @@ from usae.activations.collect import DEFAULT_MODEL
 from usae.activations.models import identify, load_config
 from usae.errors import DivergedError, LimitError, StorageError
 from usae.sae.training import Trainer
+
+resource = pytest.importorskip("resource", reason="these faults are brought about with POSIX signals and limits")
 
 # Children fork from a server that has done the slow imports and started no threads.
 processes = multiprocessing.get_context("forkserver")

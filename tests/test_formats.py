@@ -12,7 +12,7 @@ import usae
 FIXTURES = Path(__file__).parent / "fixtures"
 
 
-@pytest.fixture(params=["format-1", "format-2", "format-3"])
+@pytest.fixture(params=["format-1", "format-2", "format-3", "format-4"])
 def stored(request):
     return FIXTURES / request.param
 
@@ -66,3 +66,10 @@ def test_what_version_3_added():
     assert acts.texts["lv"][3] is None and acts.has("lv").sum() == 5 and acts.widths["gpt2"] == 12
     assert sae.origin("gpt2").source.model == "openai-community/gpt2" and sae.origin("gpt2").language == "en"
     assert sae.encode(acts["gpt2"], "gpt2").any() and "the" in sae.labels.vocabulary("en") and len(sae.rarity) == 16
+
+
+def test_what_version_4_added():
+    stored = FIXTURES / "format-4"
+    sae = usae.load(stored / "checkpoint")
+    assert (stored / "checkpoint" / "checkpoint-4-2-of-2.safetensors").exists() and sae.n_features == 16
+    assert sae.origin("lv").source.language_tag == "lvs_Latn"

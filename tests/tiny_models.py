@@ -32,3 +32,37 @@ def save_gemma_and_paligemma(root, tiny_model, version=2):
     pali = hf.PaliGemmaForConditionalGeneration(config)
     pali.model.language_model.load_state_dict(gemma.model.state_dict())
     pali.save_pretrained(root / "pali")
+
+
+def save_gemma3(root, tiny_model):
+    markers = {"boi_token": "<start_of_image>", "eoi_token": "<end_of_image>", "image_token": "<image_soft_token>"}
+    tokenizer = hf.AutoTokenizer.from_pretrained(
+        tiny_model, add_bos_token=True, pad_token="<pad>", extra_special_tokens=markers
+    )
+    hf.Gemma3Processor(
+        hf.Gemma3ImageProcessorPil(size={"height": 16, "width": 16}), tokenizer, image_seq_length=4
+    ).save_pretrained(root)
+    sizes = {"hidden_size": WIDTH, "intermediate_size": 32, "num_attention_heads": 2, "num_hidden_layers": 2}
+    config = hf.Gemma3Config(
+        text_config=sizes | {"num_key_value_heads": 1, "head_dim": 16, "vocab_size": len(tokenizer)},
+        vision_config=sizes | {"image_size": 16, "patch_size": 4, "vision_use_head": False},
+        mm_tokens_per_image=4,
+        **{f"{name}_index": tokenizer.convert_tokens_to_ids(token) for name, token in markers.items()},
+    )
+    torch.manual_seed(0)
+    model = hf.Gemma3ForConditionalGeneration(config)
+    model.model.multi_modal_projector.mm_input_projection_weight.data.normal_()  # it starts at zero
+    model.save_pretrained(root)
+
+
+def save_nllb(root):
+    letters = ["<s>", "<pad>", "</s>", "<unk>", "▁", *"abcdefghijklmnopqrstuvwxyzāēīū."]
+    tags = ["eng_Latn", "lvs_Latn", "spa_Latn"]
+    tokenizer = hf.NllbTokenizer({token: i for i, token in enumerate(letters)}, [], extra_special_tokens=tags)
+    tokenizer.save_pretrained(root)
+    sizes = {"layers": 2, "attention_heads": 2, "ffn_dim": 32}
+    sizes = {f"{side}_{name}": size for name, size in sizes.items() for side in ("encoder", "decoder")}
+    torch.manual_seed(0)
+    hf.M2M100Model(hf.M2M100Config(vocab_size=len(tokenizer), d_model=WIDTH, init_std=0.2, **sizes)).save_pretrained(
+        root
+    )

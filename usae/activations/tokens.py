@@ -104,25 +104,19 @@ def window(model: LanguageModel, max_length: int) -> int:
     return room
 
 # %% ../../nbs/activations/02_tokens.ipynb #de20ec63
-def plan_batches(lengths: Sequence[int], batch_tokens: int, padded: bool = False) -> list[list[int]]:
-    "The numbers of the texts in each batch, the shortest first: about `batch_tokens` tokens, of one length unless `padded`."
-    order, batches = np.argsort(lengths, kind="stable"), list[list[int]]()
-    if padded:
-        for number in order.tolist():
-            if not batches or (len(batches[-1]) + 1) * lengths[number] > batch_tokens:
-                batches.append([])
-            batches[-1].append(number)
-        return batches
-    for same in np.split(order, np.flatnonzero(np.diff(np.sort(lengths))) + 1):
-        count = min(len(same), -(-len(same) * lengths[same[0]] // batch_tokens))
-        batches += [batch.tolist() for batch in np.array_split(same, count)]
+def plan_batches(lengths: Sequence[int], batch_tokens: int) -> list[list[int]]:
+    "The numbers of the texts in each batch, the shortest first. With its padding, a batch of several has at most `batch_tokens`."
+    batches: list[list[int]] = []
+    for number in np.argsort(lengths, kind="stable").tolist():
+        if not batches or (len(batches[-1]) + 1) * lengths[number] > batch_tokens:
+            batches.append([])
+        batches[-1].append(number)
     return batches
 
 
 def batches_for(model: LanguageModel, lengths: Sequence[int]) -> list[list[int]]:
-    "The batches that suit the model's device."
-    on_cpu = model.module.device.type == "cpu"
-    return plan_batches(lengths, 384 if on_cpu else 4096, padded=not on_cpu)
+    "Batches that stay in a CPU's cache, or that keep a GPU busy."
+    return plan_batches(lengths, 512 if model.module.device.type == "cpu" else 4096)
 
 # %% ../../nbs/activations/02_tokens.ipynb #6143556b
 def run_batch(

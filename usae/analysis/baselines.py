@@ -52,7 +52,9 @@ class Centres(Dictionary):
 
     def encode_batches(self, batches: Iterator[Tensor], view: Any, n_rows: int) -> Iterator[Codes]:
         for x in batches:
-            scores = _cosines(self.transform(x.to(self.centres.device), view), self.centres)
+            with torch.autocast(self.centres.device.type, torch.bfloat16, self.centres.dtype == torch.bfloat16):
+                seen = self.transform(x.to(self.centres.device), view)
+            scores = _cosines(seen.float(), self.centres)
             features = largest(scores, self.k + 1).sort().values
             values, rows = scores.gather(1, features).float(), torch.arange(len(x)).repeat_interleave(self.k + 1)
             values = (values - values.amin(1, keepdim=True)).flatten()

@@ -44,7 +44,7 @@ def loss_batches(model: LanguageModel, texts: Sequence[str], max_length: int = 5
     room, size = window(model, max_length), 384 if model.module.device.type == "cpu" else 1024
     whole = (torch.from_numpy(text.ids).long() for text in tokenize(model.tokenizer, texts))
     pieces = [text[start:end] for text in whole for start, end in windows(len(text), room)]
-    return [[pieces[i] for i in batch] for batch in plan_batches(list(map(len, pieces)), size, padded=True)]
+    return [[pieces[i] for i in batch] for batch in plan_batches(list(map(len, pieces)), size)]
 
 
 @contextmanager

@@ -77,7 +77,8 @@ def peak_bytes(work: Callable[[], Any], device: torch.device) -> tuple[Any, int]
         torch.cuda.reset_peak_memory_stats(device)
         before = torch.cuda.memory_allocated(device)
         return work(), torch.cuda.max_memory_allocated(device) - before
-    psutil.heap_trim()  # or else `work` reuses freed memory unseen
+    if hasattr(psutil, "heap_trim"):  # from psutil 7.2 on
+        psutil.heap_trim()  # or else `work` reuses freed memory unseen
     process, finished = psutil.Process(), Event()
     samples = [process.memory_info().rss]
 

@@ -6,6 +6,7 @@
 __all__ = ['COMMANDS', 'main']
 
 # %% ../../nbs/cli/07_main.ipynb #7f6822ef
+import gc
 import logging
 import sys
 from argparse import ArgumentParser
@@ -20,7 +21,7 @@ from ..errors import UsaeError
 
 # %% ../../nbs/cli/07_main.ipynb #de83c1d8
 COMMANDS = {
-    "demo": "train on the embedded sample, in a few minutes",
+    "demo": "train on the embedded sample, in about a minute",
     "train": "train on a corpus of translations, or resume",
     "explain": "show the concepts of each word of a sentence",
     "eval": "score a run and its baselines on a corpus",
@@ -55,6 +56,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parser.parse_args(words or ["--help"])
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # Windows would write a file or a pipe in a code page of few letters
+    gc.set_threshold(50_000)  # importing torch and transformers makes millions of objects, and no garbage
     logging.basicConfig(format="%(message)s")
     logging.getLogger("usae").setLevel(logging.INFO)
     try:

@@ -6,7 +6,11 @@
 __all__ = ['add_train_options', 'run_train', 'add_demo_options', 'training_arguments', 'run_demo']
 
 # %% ../../nbs/cli/01_train.ipynb #4d82c193
+import os
+import subprocess
+import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -248,14 +252,24 @@ def training_arguments(out: Path, backend: str) -> Namespace:
     "The `usae train` command that the demo is."
     add_train_options(parser := ArgumentParser())
     return parser.parse_args(
-        ["sample", "--languages", "en", "es", "lv", "--steps", "600", f"--out={out}"], Namespace(backend=backend)
+        ["sample", "--languages", "en", "es", "lv", "--steps", "400", f"--out={out}"], Namespace(backend=backend)
     )
+
+
+def _compiling() -> subprocess.Popen:
+    "A first run has to compile the kernels. Another process does that, while this one loads the model on one core."
+    script = "import torch, usae; x = torch.randn(64, 64); "
+    script += "usae.train(usae.Activations.from_tensors({'a': x}), n_features=64, steps=1).encode_sparse(x)"
+    own = {"OMP_NUM_THREADS": "1", "USAE_DEVICE": "cpu", "WORLD_SIZE": "1"}
+    return subprocess.Popen([sys.executable, "-c", script], env=os.environ | own, stderr=subprocess.DEVNULL)
 
 
 def run_demo(args: Namespace) -> None:
     "Run `usae demo`."
     print("Training on 1,000 model-written sentences in English, Spanish and Latvian.", flush=True)
-    if not (result := train_and_report(training_arguments(args.out, args.backend))):
+    with _compiling() if args.backend != "torch" else nullcontext():
+        result = train_and_report(training_arguments(args.out, args.backend))
+    if not result:
         return
 
     from usae.analysis.neighbours import neighbours

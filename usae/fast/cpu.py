@@ -40,11 +40,11 @@ def select(
     x: Tensor,
     group_size: int,
     budget: int,
-    guess: np.ndarray | float = 0.0,
+    guess: float = 0.0,
 ) -> tuple[Codes, np.ndarray]:
     "`Matrix.top` on `rounded` weights, with each group's cut-off. `guess` is a floor to try first."
     inputs, n_groups = Multiplier(x, weights.values.dtype), len(x) // group_size
-    floors = np.repeat(np.broadcast_to(np.float32(guess), n_groups), group_size)
+    floors = np.full(len(x), guess, np.float32)
     found: list[Entries] = []
     for entries in inputs.above(weights, bias, floors):
         found.append(entries)
@@ -72,7 +72,7 @@ class CpuMatrix(Matrix):
     def __init__(self, values: Tensor, product: torch.dtype | None = None) -> None:
         self.values, self.mean, self.square = values, _huge_zeros(values), _huge_zeros(values)
         self.product, self.is_decoder = product, product is None
-        self.guesses: dict[tuple[int, int, int], np.ndarray] = {}
+        self.guesses: dict[tuple[int, int, int], float] = {}
         self.refresh()
 
     def refresh(self) -> None:
@@ -89,7 +89,7 @@ class CpuMatrix(Matrix):
         shape = len(x), group_size, budget
         codes, cuts = select(weights, bias, x, group_size, budget, self.guesses.get(shape, 0.0))
         if group_size > 1:  # a batch's cut-off is steady from step to step; a single row's is not
-            self.guesses[shape] = cuts * np.float32(max(0, 0.93 - 1 / group_size**0.5))
+            self.guesses[shape] = float(cuts.min()) * (max(0, 0.93 - 1 / group_size**0.5))
         if isinstance(features, Tensor):
             codes.features, codes.n_features = features[codes.features], len(self.values)
         return codes
@@ -111,7 +111,7 @@ class Screen:
 
     def __init__(self, matrix: Tensor, bias: Tensor, n_rows: int) -> None:
         self.matrix, self.bias = matrix.contiguous(), bias
-        worthwhile = n_rows >= 64 and fast_product(matrix.device) == torch.int8  # fewer do not repay the rounding
+        worthwhile = n_rows >= 4 and fast_product(matrix.device) == torch.int8  # fewer do not repay the rounding
         self.weights = rounded(self.matrix, torch.int8 if worthwhile else torch.float32)
         self.longest = matrix.norm(dim=1).max()
 

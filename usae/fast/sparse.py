@@ -190,7 +190,7 @@ def update(
     narrow: bool,
 ) -> np.ndarray:
     "`Matrix.update`, in one pass over the matrix."
-    rows, values, starts, places = bucket(features, len(matrix), rows, values, 4)
+    rows, values, starts, places = bucket(features.astype(np.int32), len(matrix), rows.astype(np.int32), values, 4)
     slices, block = torch.from_numpy(vectors), 256 if len(places) > 24 * len(matrix) else 1
     slices = torch.nn.functional.pad(slices, (0, missing)) if (missing := -vectors.shape[1] % LANES) else slices
     slices = slices.unflatten(1, (-1, LANES)).transpose(0, 1)

@@ -7,7 +7,6 @@ __all__ = ['main_concepts', 'Explanation', 'guess_views', 'explain']
 
 # %% ../../nbs/lookup/01_explanation.ipynb #32f5d47c
 from collections.abc import Sequence
-from functools import cache
 from html import escape
 from typing import Any
 
@@ -82,20 +81,27 @@ class Explanation(pd.DataFrame):
         return verbatim(f"{''.join(lines)}<details><summary>{len(self):,} rows</summary>{rows}</details>")
 
 # %% ../../nbs/lookup/01_explanation.ipynb #da71135c
+def _short_runs(text: str) -> np.ndarray:
+    "A number for each letter of `text`, and for each three in a row."
+    letters = np.frombuffer(text.encode("utf-32-le"), "<u4").astype(np.int64)
+    return np.concatenate([letters, letters[:-2] << 42 | letters[1:-1] << 21 | letters[2:]])
+
+
 def guess_views(sae: Any, texts: Sequence[str], vectors: Vectors) -> list[str]:
     "The view of `sae` that each text is probably in."
-    spellings = [f" {' '.join(sae.labels.vocabulary(view))} " if sae.labels else " " for view in sae.views]
-
-    @cache
-    def log_shares(letters: str) -> np.ndarray:
-        return np.log([each.count(letters) / (len(each) + 2000) + 3e-6 for each in spellings])
-
-    distances, found = torch.cdist(vectors.means(), sae.mean.cpu()).square().numpy(), []
-    for text, own in zip(texts, distances):
-        words = [f" {word} " for word in regex.findall(r"[\p{L}\p{M}]+", text[:200].lower())]
-        runs = [run for word in words for run in (word, *word[1:-1], *(word[i : i + 3] for i in range(len(word) - 2)))]
-        found.append(sae.views[np.argmax(sum(map(log_shares, runs)) - 10 * own / own.min())])
-    return found
+    words = [regex.findall(r"[\p{L}\p{M}]+", text[:200].lower()) for text in texts]
+    owners, flat = np.repeat(np.arange(len(texts)), list(map(len, words))), [word for own in words for word in own]
+    runs = [each[each != ord(" ")] for each in (_short_runs(f" {word} ") for word in flat)]
+    owners, runs = np.append(owners, owners.repeat(list(map(len, runs)))), np.concatenate([np.empty(0, int), *runs])  # type: ignore[assignment]
+    (runs, places), scores = np.unique(runs, return_inverse=True), []
+    for view in sae.views:
+        known = sae.labels.vocabulary(view) if sae.labels else set()
+        seen = np.sort(_short_runs(spelling := f" {' '.join(known)} "))
+        counts = (np.searchsorted(seen, runs, "right") - np.searchsorted(seen, runs))[places]
+        shares = np.append([word in known for word in flat], counts) / (len(spelling) + 2000)
+        scores.append(np.bincount(owners, np.log(shares + 3e-6), len(texts)))
+    distances = torch.cdist(vectors.means(), sae.mean.cpu()).square().numpy()
+    return [sae.views[i] for i in (np.stack(scores, 1) - 10 * distances / distances.min(1, keepdims=True)).argmax(1)]
 
 
 def explain(sae: Any, texts: Any, views: str | Sequence[str] | None = None) -> Explanation:

@@ -96,4 +96,7 @@ def align_texts(
             )
         if any(len(text) > 2000 and len(word_bounds(text)) > 2000 for text in own):
             raise LimitError("A text has over 2,000 words: align it a sentence or a paragraph at a time.")
+    if sae.origin(view).source == sae.origin(other_view).source:  # a sentence and its translation can share a pass
+        both, n = sae.embed(sides[0][1] + sides[1][1], view), len(sides[0][1])
+        return link_words(sae, [(view, both.take(slice(n))), (other_view, both.take(slice(n, None)))])
     return link_words(sae, [(name, sae.embed(own, name)) for name, own in sides])

@@ -83,8 +83,7 @@ def paired_activations(
     if n_long := sum(len(text.ids) > room for text in tokens):
         note(f"{n_long:,} texts are longer than {room} tokens, and were read in chunks.")
     wanted = {*points, *(Point(point.layer) for point in points)}
-    plan = plan_batches([len(each.ids) for each in pieces], 2048, padded=base.module.device.type != "cpu")
-    for batch in progress(plan, "Comparing"):
+    for batch in progress(plan_batches([len(each.ids) for each in pieces], 2048), "Comparing"):
         first, second = (run_batch(model, [pieces[i] for i in batch], wanted, room) for model in (base, other))
         numbers = torch.tensor([owners[i] for i in batch], device=base.module.device)
         for point in points:
