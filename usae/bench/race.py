@@ -9,16 +9,19 @@ __all__ = ['trials', 'peer_curve', 'our_run']
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from functools import partial
+from random import Random
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
 
+from ..activations.collect import collect
 from ..activations.models import load_model
-from ..activations.stream import stream
 from .course import Clock, Course
 from .peers import run_peer
 from .timing import machine
-from ..cache import entry, label
+from ..cache import cache_dir, entry, label
+from ..corpora.corpus import Corpus
 from ..display import progress
 from ..exchange.train import train
 from ..files import read_json, write_json
@@ -52,16 +55,17 @@ def peer_curve(course: Course, trial: Any, seconds: float, laps: int = 8) -> pd.
     return _peer(trial.trainer, course, steps, "test", laps, **trial.settings).assign(trainer=trial.trainer)
 
 # %% ../../nbs/bench/04_race.ipynb #b07f1389
-def our_run(course: Course, steps: int, split: str = "test", **settings: Any) -> pd.DataFrame:
-    "The scores of one whole run, as a table of one row. `settings` go to `train`."
+def our_run(course: Course, n_documents: int, split: str = "test", seed: int = 0, **settings: Any) -> pd.DataFrame:
+    "The scores of one whole run, as a table of one row. `seed` draws the documents, and goes to `train` with the `settings`."
 
     def run() -> list[dict[str, float]]:
-        model, read = load_model(course.model), []
-        texts = (read.append(text) or text for text in course.texts["training"])  # type: ignore[func-returns-value]
-        clock = Clock(course, split)
-        acts = stream(texts, model, course.layer, pool="token")
-        sae = train(acts, n_features=course.n_features, k=course.k, steps=steps, **settings)
-        clock.lap(sae, len(read) * course.length)
+        model, texts = load_model(course.model), Random(seed).sample(course.texts["training"], n_documents)
+        cache_dir().mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=cache_dir(), ignore_cleanup_errors=True) as empty:
+            clock = Clock(course, split)
+            acts = collect(Corpus({"en": texts}), model, course.layer, pool="token", cache=empty)
+            sae = train(acts, n_features=course.n_features, k=course.k, seed=seed, **settings)
+            clock.lap(sae, n_documents * course.length)
         return clock.rows
 
-    return _kept("studies", course, ["race", steps, split, settings], run).assign(trainer="usae", steps=steps)
+    return _kept("studies", course, ["race", n_documents, split, seed, settings], run)

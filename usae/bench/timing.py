@@ -23,7 +23,7 @@ from ..activations.views import Activations
 from .contenders import Contender, DenseTorch, Product, SaeLens, Shape, Sparsify, Usae
 from ..devices import pick_device
 from ..display import note, progress
-from ..hardware import fast_float
+from ..hardware import fast_float, fast_product
 from ..memory import check_memory, free_memory
 
 # %% ../../nbs/bench/01_timing.ipynb #039054f7
@@ -134,6 +134,9 @@ def time_steps(
     kinds: list[type[Contender]] = [Product, Usae, *peers]
     entrants = {kind.name: (kind, _fastest(kind, shapes[0], place)) for kind in kinds}
     entrants["usae"] = Usae, {"backend": backend}
+    if fast_product(place) != (theirs := fast_float(place)):
+        precision = "bf16" if theirs == torch.bfloat16 else "fp32"
+        entrants[f"usae, {precision}"] = Usae, {"backend": backend, "precision": precision}
     rows = []
     for shape in progress(shapes, "Timing"):
         # The peers give AuxK d/2 features, so we are also timed with that many.
