@@ -106,9 +106,7 @@ class HasOrigins:
 
         def about(source: Source | None) -> dict[str, Any] | None:
             # An empty tag is left out, because stored runs know their data by a hash of this.
-            return source and {
-                name: value for name, value in asdict(source).items() if (name, value) != ("language_tag", "")
-            }
+            return dict(each for each in asdict(source).items() if each != ("language_tag", "")) if source else None
 
         origins = {
             view: {"source": about(each.source), "language": each.language} for view, each in self.origins.items()

@@ -24,7 +24,8 @@ from ..hardware import fast_float
 def _short_model(course: Course) -> Any:
     from transformers import AutoModel
 
-    device, changes = course.judge.module.device, {"num_hidden_layers": course.layer + 1, "use_cache": False}
+    device = course.judge.module.device
+    changes: dict[str, Any] = {"num_hidden_layers": course.layer + 1, "use_cache": False}
     if getattr(course.judge.config, "activation_function", "") == "gelu_new":
         changes["activation_function"] = "gelu_pytorch_tanh"
     with loading(course.model):

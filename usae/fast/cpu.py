@@ -6,6 +6,8 @@
 __all__ = ['select', 'CpuMatrix', 'Screen']
 
 # %% ../../nbs/fast/08_cpu.ipynb #7691356b
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -103,7 +105,8 @@ class CpuMatrix(Matrix):
     def update(self, codes: Codes, vectors: Tensor, lr: float, step: int) -> Tensor:
         tensors = self.values, self.mean, self.square, codes.rows, codes.features, codes.values, vectors
         arrays, small = ([each.detach().contiguous().numpy() for each in group] for group in (tensors, self.small))
-        return torch.from_numpy(sparse.update(*arrays, *corrected(lr, step), self.is_decoder, *small, is_narrow()))
+        given: list[Any] = [*arrays, *corrected(lr, step), self.is_decoder, *small, is_narrow()]
+        return torch.from_numpy(sparse.update(*given))
 
 # %% ../../nbs/fast/08_cpu.ipynb #258fba2e
 class Screen:

@@ -157,9 +157,9 @@ def _cut(values: np.ndarray, budget: int) -> tuple[np.float32, int]:
         for i in range(len(bits)):
             count = np.int32(count + (bits[i] >= trial))
         if beyond + count >= budget:
-            cut, reached = trial, beyond + count
+            cut, reached = trial, beyond + int(count)
         else:
-            above = beyond + count
+            above = beyond + int(count)
         if len(bits) > 4096 and 32 * (reached - above) < len(bits):  # go on with the few that are still in doubt
             bits, beyond = bits[(bits >= cut) & (bits - cut < (1 << bit))], above
     return np.int32(cut).view(np.float32), budget - above

@@ -91,9 +91,9 @@ def guess_views(sae: Any, texts: Sequence[str], vectors: Vectors) -> list[str]:
     "The view of `sae` that each text is probably in."
     words = [regex.findall(r"[\p{L}\p{M}]+", text[:200].lower()) for text in texts]
     owners, flat = np.repeat(np.arange(len(texts)), list(map(len, words))), [word for own in words for word in own]
-    runs = [each[each != ord(" ")] for each in (_short_runs(f" {word} ") for word in flat)]
-    owners, runs = np.append(owners, owners.repeat(list(map(len, runs)))), np.concatenate([np.empty(0, int), *runs])  # type: ignore[assignment]
-    (runs, places), scores = np.unique(runs, return_inverse=True), []
+    by_word = [each[each != ord(" ")] for each in (_short_runs(f" {word} ") for word in flat)]
+    owners = np.append(owners, owners.repeat(list(map(len, by_word))))
+    (runs, places), scores = np.unique(np.concatenate([np.empty(0, int), *by_word]), return_inverse=True), []
     for view in sae.views:
         known = sae.labels.vocabulary(view) if sae.labels else set()
         seen = np.sort(_short_runs(spelling := f" {' '.join(known)} "))

@@ -37,8 +37,9 @@ def statistics(acts: Activations, how: str, width: int = 0) -> tuple[Tensor, Ten
             raise InputError(f"These rows have no text in {view!r}: leave that view out, or use more rows.")
         if not len(sample := vectors.sample(16384)):
             raise InputError("Every vector of a view is an attention sink: use longer texts, or an earlier layer.")
-        mean = sum(part.double().sum(0) for part in sample.split(256)) / len(sample)  # a part stays in the cache
-        means.append(pad(mean, (0, max(width, acts.width) - vectors.width)))  # type: ignore[arg-type]
+        sums = [part.double().sum(0) for part in sample.split(256)]  # a part stays in the cache
+        mean = torch.stack(sums).sum(0) / len(sample)
+        means.append(pad(mean, (0, max(width, acts.width) - vectors.width)))
         lengths.append(sample.norm(dim=1).double().mean())
         variances.append(sample.sub_(mean.float()).norm(dim=1).double().square().mean())
     mean, variance = torch.stack(means), torch.stack(variances)

@@ -64,7 +64,7 @@ def release_ids(source: str, points: Sequence[Point]) -> dict[Point, tuple[str, 
     "The release and the id of the SAE at each of `points` that has one. `source` is a release, or `release:pattern`."
     from sae_lens.loading.pretrained_saes_directory import get_pretrained_saes_directory
 
-    (name, _, pattern), found = source.partition(":"), {}
+    (name, _, pattern), found = source.partition(":"), dict[Point, tuple[str, str]]()
     if (release := get_pretrained_saes_directory().get(name)) is None:
         raise InputError(f"There is no folder or SAELens release named {name!r}: check the path or the name.")
     for point in points:
