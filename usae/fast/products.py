@@ -82,14 +82,15 @@ class Multiplier:
 
     def above(self, weights: Rounded, bias: Tensor, floors: np.ndarray) -> Iterator[Entries]:
         "The scores above each row's floor, a tile of features at a time. The caller may raise `floors` between tiles."
-        is_fused = self.x.dtype == torch.int8 and self.packed is None and self.x.shape[1] % 4 == 0
+        is_fused = vnni.IS_AVAILABLE and self.x.dtype == torch.int8 and self.packed is None and self.x.shape[1] % 4 == 0
         packed, n_threads = vnni.pack(self.x) if is_fused else None, torch.get_num_threads()
         own = np.full((2, -(-len(floors) // LANES) * LANES), np.inf, np.float32)  # no score of the padding passes
         own[0, : len(floors)], scaling = self.scales, (weights.scales.numpy(), bias.numpy(), own[0], own[1])
-        largest, first = max(2, 2 ** (20 + is_fused) // own.shape[1] // 96) * 96, 0
+        unit = 96 if is_fused else 128  # features that divide evenly between the threads
+        largest, first = max(2, 2 ** (20 + is_fused) // own.shape[1] // unit) * unit, 0
         while first < len(bias):
             # Without a floor half the scores pass, so the first tiles are small.
-            tile = weights.values[first : first + (largest if floors.all() else min(largest, 192))]
+            tile = weights.values[first : first + (largest if floors.all() else 2 * unit)]
             parts = np.minimum(
                 len(tile), np.arange(n_threads + 1) * -(-len(tile) // (vnni.GROUP * n_threads)) * vnni.GROUP
             )

@@ -97,7 +97,7 @@ def guess_views(sae: Any, texts: Sequence[str], vectors: Vectors) -> list[str]:
     for view in sae.views:
         known = sae.labels.vocabulary(view) if sae.labels else set()
         seen = np.sort(_short_runs(spelling := f" {' '.join(known)} "))
-        counts = (np.searchsorted(seen, runs, "right") - np.searchsorted(seen, runs))[places]
+        counts = np.take(np.searchsorted(seen, runs, "right") - np.searchsorted(seen, runs), places)
         shares = np.append([word in known for word in flat], counts) / (len(spelling) + 2000)
         scores.append(np.bincount(owners, np.log(shares + 3e-6), len(texts)))
     distances = torch.cdist(vectors.means(), sae.mean.cpu()).square().numpy()
