@@ -40,7 +40,8 @@ ACCELERATOR, CPU = torch.device("cuda" if torch.cuda.is_available() else "cpu"),
 
 def make(n_views, settings):
     torch.manual_seed(0)
-    x = torch.randn(12, n_views, 9, 13) + torch.randn(12, 1, 9, 13) + torch.randn(n_views, 1, 13)
+    n_rows = (SMALL | settings)["batch_size"]
+    x = torch.randn(12, n_views, n_rows, 13) + torch.randn(12, 1, n_rows, 13) + torch.randn(n_views, 1, 13)
     acts = Activations.from_tensors({str(i): x[:, i].flatten(0, 1) for i in range(n_views)})
     return x, acts, make_config(13, n_views, **SMALL | settings)
 
@@ -120,8 +121,9 @@ def test_sampled_pairs_are_unbiased():
 @pytest.mark.parametrize("backend", ["auto", "autograd"])
 @pytest.mark.parametrize("precision", ["auto", "bf16"])
 def test_fast_formats_stay_close(precision, backend):
-    x, acts, config = make(2, MORE["wide"][1] | {"precision": precision, "nested": ()})
+    # Rounding swaps features at the cut-off, which moves the loss either way. A large batch averages that out.
+    x, acts, config = make(2, MORE["wide"][1] | {"precision": precision, "nested": (), "batch_size": 144})
     dense, step = DenseUSAE(untrained(acts, config)), step_of(acts, config, backend)
     for number, batch in enumerate(x):
         loss = float(sum(step(batch.clone(), number).values()))
-        assert loss == pytest.approx(sum(dense.step(batch, number).values()), rel=0.03)
+        assert loss == pytest.approx(sum(dense.step(batch, number).values()), rel=0.02)

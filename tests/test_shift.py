@@ -7,7 +7,7 @@ import torch
 import transformers as hf
 
 import usae
-from usae.activations.hooks import Point, blocks, hooked
+from usae.activations.hooks import Point, hooked
 from usae.activations.models import LanguageModel
 from usae.activations.views import Activations
 from usae.analysis import shift
@@ -126,7 +126,11 @@ def test_one_pass_serves_every_layer_and_long_texts_are_whole(base, suite, texts
     other, long, seen = llama(base.tokenizer), " ".join(texts[:50]), []
     n_tokens = sum(len(base.tokenizer(text)["input_ids"]) for text in (long, texts[0]))
     assert n_tokens > 1000
-    with blocks(other.module)[0].register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0][:, 1:, 0].numel())):
+
+    def count(_, args, inputs):
+        seen.append(inputs.get("attention_mask", torch.ones_like(inputs["input_ids"]))[:, 1:].sum())
+
+    with other.module.get_decoder().register_forward_pre_hook(count, with_kwargs=True):
         tables = shift.compare_texts(base, other, suite, [long, texts[0]])
     assert sum(seen) == n_tokens and (tables["fidelity"].tokens == n_tokens).all()
 

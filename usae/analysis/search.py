@@ -77,7 +77,8 @@ def _identity(sae: Dictionary) -> str:
         probe.values,
         *(sae.state_dict().values() if isinstance(sae, torch.nn.Module) else ()),
     ]:
-        content.update(tensor.cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
+        if tensor.numel():  # an empty one may have no stride, and then no bytes to view
+            content.update(tensor.cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
     return content.hexdigest()
 
 

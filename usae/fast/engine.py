@@ -168,8 +168,11 @@ def _global_top(codes: Codes, group_size: int, budget: int) -> Codes:
     groups = codes.rows // group_size
     ranks = torch.arange(len(groups), device=groups.device) - torch.searchsorted(groups, groups)
     mine = codes.values.new_zeros(codes.n_rows // group_size, budget).index_put_((groups, ranks), codes.values)
-    cuts = torch.cat(gather(mine), 1).topk(budget, sorted=False).values.amin(1)
-    return replace(codes, values=codes.values * (codes.values >= cuts[groups]))
+    found = torch.cat(gather(mine), 1)
+    cuts = found.topk(budget, sorted=False).values.amin(1, keepdim=True)
+    above, tied = found > cuts, found == cuts  # a word that is repeated ties with itself, and the first is kept
+    kept = above | tied & (tied.cumsum(1) <= budget - above.sum(1, keepdim=True))
+    return replace(codes, values=codes.values * kept[groups, rank() * budget + ranks])
 
 # %% ../../nbs/fast/10_engine.ipynb #d6c1e92f
 class FusedStep(Step):
