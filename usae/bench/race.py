@@ -56,7 +56,7 @@ def peer_curve(course: Course, trial: Any, seconds: float, laps: int = 8) -> pd.
 
 # %% ../../nbs/bench/04_race.ipynb #b07f1389
 def our_run(course: Course, n_documents: int, split: str = "test", seed: int = 0, **settings: Any) -> pd.DataFrame:
-    "The scores of one whole run, as a table of one row. `seed` draws the documents, and goes to `train` with the `settings`."
+    "The scores of one whole run and its share of `dead` features, as a table of one row. `seed` draws the documents, and goes to `train` with the `settings`."
 
     def run() -> list[dict[str, float]]:
         model, texts = load_model(course.model), Random(seed).sample(course.texts["training"], n_documents)
@@ -66,6 +66,6 @@ def our_run(course: Course, n_documents: int, split: str = "test", seed: int = 0
             acts = collect(Corpus({"en": texts}), model, course.layer, pool="token", cache=empty)
             sae = train(acts, n_features=course.n_features, k=course.k, seed=seed, **settings)
             clock.lap(sae, n_documents * course.length)
-        return clock.rows
+        return [clock.rows[0] | {"dead": sae.history.dead.iloc[-1]}]
 
     return _kept("studies", course, ["race", n_documents, split, seed, settings], run)
