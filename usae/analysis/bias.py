@@ -99,7 +99,8 @@ class BiasReport:
                 )
             axes[4].set_title("Their words", fontsize=10, loc="left")
             axes[4].axis("off")
-            axes[0].set(yticks=rows, yticklabels=[plain(name) for name in table.index], yinverted=True)
+            axes[0].set(yticks=rows, yticklabels=[plain(name) for name in table.index])
+            axes[0].invert_yaxis()
             fig.suptitle(plain(self.title), fontsize=11)
         return fig
 

@@ -83,7 +83,8 @@ def plot_report(report: Report) -> Figure:
         for ax, (title, values) in zip(axes, bars.items()):
             drawn = ax.barh(values.index, values, color=["C0"] + ["0.7"] * (len(values) - 1))
             ax.bar_label(drawn, fmt=lambda value: f"{value:,.0f}" if value >= 100 else f"{value:.3g}", padding=3)
-            ax.set(title=title, yinverted=True, xmargin=0.2)
+            ax.set(title=title, xmargin=0.2)
+            ax.invert_yaxis()
             ax.grid(axis="y", visible=False)
         matrix: pd.DataFrame = report.fvu_matrix.rename(index=plain, columns=plain)
         sns.heatmap(matrix, ax=axes[-1], annot=len(matrix) <= 6, fmt=".2f", vmin=0, cmap="mako_r", square=True)
