@@ -103,7 +103,7 @@ def test_counts_are_gemma_scope_s_without_bos(study):
     assert found.base_count.tolist() == pytest.approx((scope_codes(x, point) > 0).sum(0).tolist(), abs=1)
 
 
-def test_paligemma_reads_text_causally(study):
+def test_paligemma_reads_text_causally(study, monkeypatch):
     "It has Gemma's weights, so it must show no shift. Read as a prefix, the same text gives other logits."
     gemma, pali = (
         usae.load_model(each, precision="fp32", device="cpu", head=True)
@@ -111,6 +111,8 @@ def test_paligemma_reads_text_causally(study):
     )
     found = shift.compare_texts(gemma, pali, study.suite, study.questions)
     assert found["fidelity"].cosine.min() > 0.9999 and not found["suppression"].suppressed.any()
+    for model in (gemma, pali):  # transformers 5.21 caps only Gemma's logits
+        monkeypatch.setattr(model.module.config.get_text_config(), "final_logit_softcapping", None)
     first, second = (patched_loss(model, study.questions, Point(0), torch.neg) for model in (gemma, pali))
     assert first == pytest.approx(second, rel=1e-3, nan_ok=True)
     ids = gemma.tokenizer(study.questions[0], return_tensors="pt")["input_ids"]
