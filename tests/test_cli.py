@@ -111,6 +111,17 @@ def test_demo(monkeypatch, tmp_path, capsys):
     assert usae.load(tmp_path / "runs" / "demo").encode_texts(["el árbol"], "es").any()
 
 
+def test_the_demo_goes_on_with_a_run_on_the_whole_sample(tiny_model, tmp_path):
+    from usae.cli.train import training_arguments
+
+    assert training_arguments(tmp_path / "earlier", "auto").limit == 500
+    command = ["train", "sample", "--languages", "en", "es", "lv", "--model", tiny_model, "--baselines", "none", *SMALL]
+    assert main([*command, "--out", "earlier"]) == 0
+    before = (tmp_path / "earlier" / "weights.safetensors").read_bytes()
+    assert main(["demo", "--out", "earlier"]) == 0
+    assert (tmp_path / "earlier" / "weights.safetensors").read_bytes() == before
+
+
 def test_a_headerless_file_is_not_read_as_lines(tiny_model, tmp_path, capsys):
     corpus = usae.load_corpus("sample", ["en", "es"], limit=60)
     lines = [f"{en}\t{es}\tcredit\n" for en, es in zip(corpus["en"], corpus["es"])]

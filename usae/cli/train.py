@@ -250,10 +250,14 @@ def add_demo_options(parser: ArgumentParser) -> None:
 
 def training_arguments(out: Path, backend: str) -> Namespace:
     "The `usae train` command that the demo is."
+    from usae.files import is_ours, read_json
+
     add_train_options(parser := ArgumentParser())
-    return parser.parse_args(
-        ["sample", "--languages", "en", "es", "lv", "--steps", "400", f"--out={out}"], Namespace(backend=backend)
-    )
+    words, steps = ["sample", "--languages", "en", "es", "lv", f"--out={out}"], 200
+    # A run of another length in the folder is taken for one on the whole sample, and keeps its own settings.
+    if not is_ours(about := out / "run.json") or read_json(about)["config"]["steps"] == steps:
+        words += ["--limit=500", f"--steps={steps}"]
+    return parser.parse_args(words, Namespace(backend=backend))
 
 
 def _compiling() -> subprocess.Popen:
@@ -266,7 +270,7 @@ def _compiling() -> subprocess.Popen:
 
 def run_demo(args: Namespace) -> None:
     "Run `usae demo`."
-    print("Training on 1,000 model-written sentences in English, Spanish and Latvian.", flush=True)
+    print("Training on model-written sentences in English, Spanish and Latvian.", flush=True)
     with _compiling() if args.backend != "torch" else nullcontext():
         result = train_and_report(training_arguments(args.out, args.backend))
     if not result:
