@@ -136,7 +136,7 @@ class FeatureIndex:
         return pd.concat(found).sort_values("rate", ascending=False, kind="stable")
 
     def find(self, word: str, view: str, n: int = 5) -> pd.DataFrame:
-        "The `n` features with the most mass on `word`: their mean activation on it, and what share of their mass that is."
+        "The `n` features that best stand for `word`: their mean activation on it, and what share of their mass that is."
         is_word = np.array([each.lower() == word.lower() for each in self.words(view)])
         if not is_word.any():
             raise InputError(
@@ -144,8 +144,10 @@ class FeatureIndex:
             )
         on_word = self.codes[view][is_word]
         mass, total = on_word.power(2).sum(0), self.codes[view].power(2).sum(0)
-        best = np.argsort(-mass, kind="stable")[: min(n, np.count_nonzero(mass))]
-        found = {"activation": on_word.mean(0)[best], "share": mass[best] / total[best]}
+        share = mass / np.where(total > 0, total, 1)
+        # By mass alone, a feature that fires strongly on everything would stand for every word.
+        best = np.argsort(-mass * share, kind="stable")[: min(n, np.count_nonzero(mass))]
+        found = {"activation": on_word.mean(0)[best], "share": share[best]}
         return pd.DataFrame(found, pd.Index(best, name="feature")).join(self.table)
 
     def examples(self, feature: int, view: str, n: int = 5) -> pd.DataFrame:

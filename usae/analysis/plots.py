@@ -172,7 +172,7 @@ def plot_languages(table: pd.DataFrame) -> Figure:
     order = table.index[leaves_list(linkage(distances, "average", optimal_ordering=True))]
     side = 2.5 + 0.16 * len(table)
     with figure(size=(side + 1, side)) as (fig, ax):
-        legend = {"label": "cosine of translations, less that of random pairs", "shrink": 0.7}
+        legend = {"label": "cosine of translations,\nless that of random pairs", "shrink": 0.7}
         shown = table.loc[order, order].rename(index=plain, columns=plain)
         sns.heatmap(
             shown,

@@ -72,8 +72,9 @@ def duration(seconds: float) -> str:
 
 
 def cost(results: Iterable[Tables]) -> str:
-    "How long some cached tables took to make, in words."
-    seconds = pd.concat(each["cost"] for each in results).groupby("machine").seconds.sum()
+    "How long some cached tables took to make, in words. One that is among them twice counts once."
+    runs = pd.concat(each["cost"] for each in results).drop_duplicates(["seconds", "machine"])
+    seconds = runs.groupby("machine").seconds.sum()
     return " and ".join(f"{duration(each)} ({name})" for name, each in seconds.items())
 
 
