@@ -13,7 +13,7 @@ from usae.studies.verdicts import stored_verdicts
 ROOT = Path(__file__).resolve().parent.parent
 rerun = SimpleNamespace(**runpy.run_path(ROOT / "tools" / "rerun.py"))
 # These say below their titles that they await a run, and so do the README's limits. Take one off when it has had it.
-AWAITING = ["concepts/0[01345]_*", "thesis/09_*", "thesis/1[0-4]_*", "shift/07_*", "speed/0[2-6]_*"]
+AWAITING = ["speed/05_*"]
 
 
 @pytest.fixture(scope="module")
