@@ -1,7 +1,6 @@
 """The outputs that are stored in the notebooks."""
 
 import runpy
-from fnmatch import fnmatch
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -12,8 +11,6 @@ from usae.studies.verdicts import stored_verdicts
 
 ROOT = Path(__file__).resolve().parent.parent
 rerun = SimpleNamespace(**runpy.run_path(ROOT / "tools" / "rerun.py"))
-# These say below their titles that they await a run, and so do the README's limits. Take one off when it has had it.
-AWAITING = ["speed/05_*"]
 
 
 @pytest.fixture(scope="module")
@@ -23,10 +20,7 @@ def notebooks():
 
 def test_no_output_is_older_than_its_code(notebooks):
     stale = {name for name, notebook in notebooks.items() if not rerun.is_current(notebook)}
-    known = {name for name in notebooks if any(fnmatch(name, f"nbs/{pattern}") for pattern in AWAITING)}
-    assert len(notebooks) > 100 and stale <= known, f"Run: python tools/rerun.py {' '.join(stale - known)}"
-    assert known <= stale, f"Take these off AWAITING: {' '.join(known - stale)}"
-    assert all("This notebook has not" in notebooks[name].cells[1].source for name in known)
+    assert len(notebooks) > 100 and not stale, f"Run: python tools/rerun.py {' '.join(stale)}"
 
 
 def test_no_output_shows_a_library_s_warning_with_its_path(notebooks):
